@@ -1,0 +1,10 @@
+#pragma once
+
+#include <string>
+
+namespace pirates::cuda {
+
+// Why the kernels cannot run on the current device (an old driver, say); empty if they can.
+std::string why_unusable();
+
+}  // namespace pirates::cuda

@@ -1,0 +1,9 @@
+// Marks maths that the CPU and CUDA back ends share. It is always inlined, so that no copy built
+// for one instruction set can be linked into the code of another.
+#pragma once
+
+#ifdef __CUDACC__
+#define PIRATES_SHARED __host__ __device__ __forceinline__
+#else
+#define PIRATES_SHARED [[gnu::always_inline]] inline
+#endif

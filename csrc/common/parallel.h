@@ -1,0 +1,26 @@
+// Loops over OpenMP's threads, or over one thread in a build without OpenMP.
+#pragma once
+
+#include <cstdint>
+
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+
+namespace pirates {
+
+// Calls body(task, thread) for each task in [0, tasks), with thread in [0, threads).
+// Neighbouring tasks share a thread, and successive loops split their tasks alike.
+template <class Body>
+void parallel_for(int64_t tasks, [[maybe_unused]] int threads, const Body& body) {
+#ifdef _OPENMP
+  if (threads > 1 && tasks > 1) {
+#pragma omp parallel for schedule(static) num_threads(threads)
+    for (int64_t task = 0; task < tasks; ++task) body(task, omp_get_thread_num());
+    return;
+  }
+#endif
+  for (int64_t task = 0; task < tasks; ++task) body(task, 0);
+}
+
+}  // namespace pirates

@@ -1,0 +1,42 @@
+from collections.abc import Sequence
+
+PAD: int
+MAX_VIEWS: int
+
+def instruction_sets() -> list[str]: ...
+def why_no_cuda() -> str: ...
+
+class ObservablesKernel:
+    def __init__(
+        self, backend: str, double_precision: bool, shape: Sequence[int], tables: Sequence[int], /
+    ) -> None: ...
+    def scratch_size(self, batch: int, context: int, /) -> int: ...
+    def run(
+        self,
+        backward: bool,
+        batch: int,
+        source: int,
+        out: int,
+        spectrum: int,
+        scratch: int,
+        context: int,
+        /,
+    ) -> None: ...
+
+def render(
+    extinction: int,
+    size: int,
+    star_radius: float,
+    albedo: float,
+    phase_table: int,
+    phase_bins: int,
+    views: int,
+    image_size: int,
+    rays: int,
+    packets: int,
+    seed: int,
+    threads: int,
+    star: int,
+    scattered: int,
+    /,
+) -> None: ...

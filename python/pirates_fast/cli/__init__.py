@@ -1,0 +1,1 @@
+"""The `pirates` command: argument parsing and progress only."""

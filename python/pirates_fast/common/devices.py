@@ -1,0 +1,26 @@
+"""The choice of a torch device."""
+
+import torch
+
+from .errors import InputError
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    """The named device, checked; or for "auto", CUDA if present, then MPS, then the CPU."""
+    if name == "auto":
+        if torch.cuda.is_available():
+            return torch.device("cuda")
+        return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+    try:
+        torch.zeros(1, device=name).cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        reason = str(error).splitlines()[0].split(". ")[0][:120]
+        raise InputError(f"the device {name!r} cannot be used: {reason}") from None
+    return torch.device(name)
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """Whether convolutions in bfloat16 run in hardware."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()

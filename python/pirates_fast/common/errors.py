@@ -1,0 +1,39 @@
+"""The error that users can mend, as opposed to a fault in this package."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+MAX_SEED = 2**63 - 1
+
+
+class InputError(ValueError):
+    """Bad input or settings. The message is one line that names the cause."""
+
+
+def require_range(name: str, value: float, low: float, high: float = math.inf) -> None:
+    """Refuse a value outside [low, high], or one that is not finite."""
+    if not (low <= value <= high and value != math.inf):
+        allowed = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+        raise InputError(f"{name} must be {allowed}, not {value:g}")
+
+
+@contextmanager
+def reading(path: Path | str, kind: str) -> Iterator[None]:
+    """Turn whatever a format library raises on a bad file into one line that names the file."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such file") from None
+    except Exception as error:
+        reason = " ".join(str(error).split())
+        raise InputError(f"{path}: cannot be read as {kind}: {reason}") from error
+
+
+def require_version(found: int, known: int) -> None:
+    """Refuse a file in a later version of one of this package's formats."""
+    if found > known:
+        raise InputError(f"has format version {found}, but {known} is the latest known: upgrade")

@@ -1,0 +1,36 @@
+"""Outputs that appear whole or not at all, and replace a file only when asked."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from .errors import InputError
+
+
+def check_output(path: Path | str, overwrite: bool) -> None:
+    """Refuse a path that cannot be written. Call it before long work, too."""
+    path = Path(path)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; give a file name")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} exists; choose another name or pass --overwrite")
+    if not path.parent.is_dir():
+        raise InputError(f"the folder {path.parent} does not exist")
+    if not os.access(path.parent, os.W_OK):
+        raise InputError(f"the folder {path.parent} is not writable")
+
+
+@contextmanager
+def atomic_path(path: Path | str, overwrite: bool) -> Iterator[Path]:
+    """Yield a temporary path, which takes the place of `path` if the block succeeds."""
+    path = Path(path)
+    check_output(path, overwrite)
+    with tempfile.TemporaryDirectory(prefix=".pirates-", dir=path.parent) as folder:
+        temporary = Path(folder, path.name)
+        yield temporary
+        with temporary.open("rb") as written:
+            os.fsync(written.fileno())
+        check_output(path, overwrite)
+        temporary.replace(path)

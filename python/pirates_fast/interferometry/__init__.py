@@ -1,0 +1,1 @@
+"""PIRATES: Stokes images from interferometric observations."""

@@ -1,0 +1,33 @@
+"""What all FITS readers and writers share."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from astropy.io import fits
+from astropy.utils.exceptions import AstropyWarning
+
+from ...common.errors import reading
+from ...common.files import atomic_path
+
+
+@contextmanager
+def open_fits(path: Path | str, kind: str) -> Iterator[fits.HDUList]:
+    """Open a local file. A truncated one is an error; a sloppy header is not."""
+    with reading(path, kind), warnings.catch_warnings(), Path(path).open("rb") as file:
+        warnings.simplefilter("ignore", AstropyWarning)
+        warnings.filterwarnings("error", "File may have been truncated|Error validating header")
+        with fits.open(file, memmap=False, lazy_load_hdus=False) as hdus:
+            yield hdus
+
+
+def write_fits(hdus: list, path: Path | str, overwrite: bool) -> None:
+    """Write HDUs atomically, with checksums."""
+    with atomic_path(path, overwrite) as temporary:
+        fits.HDUList(hdus).writeto(temporary, checksum=True)
+
+
+def fits_text(text: str) -> str:
+    """Text with backslash escapes for what FITS cannot hold."""
+    return text.encode("unicode_escape").decode("ascii")

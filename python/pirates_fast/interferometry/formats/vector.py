@@ -1,0 +1,44 @@
+"""Read the PIRATES vector: all of a mask's observables in one NumPy array."""
+
+from pathlib import Path
+
+import numpy as np
+
+from ...common.errors import InputError, reading
+from ..masks import mask_coverage
+from ..observation import INTENSITY_BLOCKS, PHASE_BLOCKS, Observation, Target
+
+
+def read_vector(
+    path: Path | str,
+    mask: str | np.ndarray,
+    wavelength: float,
+    errors: Path | str | None = None,
+    angle_deg: float = 0.0,
+) -> Observation:
+    """A vector of all six blocks, or of the two of Stokes I. NaN marks a missing value."""
+    coverage = mask_coverage(mask, wavelength, angle_deg)
+    intensity = coverage.within(INTENSITY_BLOCKS)
+    values = _load(path, (len(coverage), int(intensity.sum())))
+    sigma = None if errors is None else _load(errors, (len(values),))
+    if len(values) < len(coverage):
+        coverage = coverage.select(intensity)
+    with reading(path, "a PIRATES vector"):
+        observation = Observation.from_usable(coverage, values, sigma, Target(Path(path).stem))
+        # Noise can carry a phase past ±π, but not several turns past it.
+        phases = observation.coverage.within(PHASE_BLOCKS)
+        spread = 0 if observation.errors is None else np.minimum(observation.errors[phases], 1)
+        if np.any(abs(observation.values[phases]) > 3 * np.pi + 5 * spread):
+            raise InputError("has phases far beyond ±π; they must be in radians, not degrees")
+    return observation
+
+
+def _load(path: Path | str, lengths: tuple[int, ...]) -> np.ndarray:
+    with reading(path, "a NumPy array"):
+        array = np.lib.format.open_memmap(path, "r").squeeze()
+        if array.ndim != 1 or len(array) not in lengths:
+            wanted = " or ".join(map(str, lengths))
+            raise InputError(f"has shape {array.shape}, but this mask needs {wanted} numbers")
+        if array.dtype.kind not in "fiu":
+            raise InputError(f"holds {array.dtype}, not real numbers")
+        return np.array(array, float)

@@ -1,0 +1,1 @@
+"""Wrappers of the native kernels, each differentiable one beside its pure-torch twin."""

@@ -1,0 +1,36 @@
+"""Which code serves a tensor: a CPU instruction set, the CUDA kernels, or the torch twin."""
+
+import os
+from functools import cache
+
+import torch
+
+from .. import _core
+from ..common.errors import InputError
+
+TWIN = "torch"
+
+
+def cpu_backends() -> list[str]:
+    """The instruction sets that this build can use on this processor, fastest last."""
+    return _core.instruction_sets()
+
+
+def choose_backend(device: torch.device, requested: str | None = None) -> str:
+    """The back end for a device. `requested`, or else PIRATES_BACKEND, overrides the choice."""
+    requested = requested or os.environ.get("PIRATES_BACKEND")
+    known = [*cpu_backends(), TWIN]
+    if requested and requested not in known:
+        raise InputError(f"the back end must be one of {', '.join(known)}, not {requested!r}")
+    if requested == TWIN:
+        return TWIN
+    if device.type == "cpu":
+        return requested or cpu_backends()[-1]
+    return "cuda" if device.type == "cuda" and not why_no_cuda(device) else TWIN
+
+
+@cache
+def why_no_cuda(device: torch.device) -> str:
+    """Why the CUDA kernels cannot run on a CUDA device; empty if they can."""
+    with torch.cuda.device(device):
+        return _core.why_no_cuda()

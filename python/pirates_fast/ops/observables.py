@@ -1,0 +1,181 @@
+"""The observables kernel as a differentiable torch function."""
+
+import weakref
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from .. import _core
+from ..common.errors import InputError
+from .backends import TWIN, choose_backend
+from .fringes import Fringes
+from .observables_plan import build_tables
+from .observables_twin import ObservablesTwin
+
+# Compiled graphs cannot hold Python objects, so their ops name an ObservablesOp by its id.
+_OPS: "weakref.WeakValueDictionary[int, ObservablesOp]" = weakref.WeakValueDictionary()
+
+
+class ObservablesOp:
+    """Images (..., planes, rows, columns) to the outputs of `fringes` (..., outputs)."""
+
+    def __init__(
+        self, fringes: Fringes, planes: int, size: tuple[int, int], backend: str | None = None
+    ) -> None:
+        self.fringes, self.image_shape, self._requested = fringes, (planes, *size), backend
+        self._outputs = fringes.terms.shape[1]
+        self._spectrum_size = 2 * planes * (-(-len(fringes.frequency) // _core.PAD) * _core.PAD)
+        self._natives: dict[tuple[torch.dtype, torch.device], _Native] = {}
+        self._twins: dict[tuple[torch.dtype, torch.device], ObservablesTwin] = {}
+        self._backends = {torch.device("cpu"): choose_backend(torch.device("cpu"), backend)}
+        self._id = id(self)
+        _OPS[self._id] = self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        planes, *size = self.image_shape
+        return ObservablesOp, (self.fringes, planes, tuple(size), self._requested)
+
+    def __call__(self, stokes: Tensor) -> Tensor:
+        self.check(stokes)
+        if self.backend(stokes.device) == TWIN:
+            return self.twin(stokes.dtype, stokes.device)(stokes)
+        if torch.compiler.is_compiling():
+            return _Compiled.apply(stokes, self._id, self._outputs, self._spectrum_size)
+        return _Eager.apply(stokes, self.native(stokes))
+
+    def check(self, stokes: Tensor) -> None:
+        """Refuse what the kernel cannot read."""
+        if stokes.shape[-3:] != self.image_shape:
+            wanted = ", ".join(map(str, self.image_shape))
+            raise InputError(f"expected images of shape (..., {wanted}), not {tuple(stokes.shape)}")
+        if stokes.dtype not in (torch.float32, torch.float64) or stokes.layout != torch.strided:
+            raise InputError(f"expected dense float32 or float64 images, not {stokes.type()}")
+
+    def backend(self, device: torch.device) -> str:
+        """The name of the code that serves this device."""
+        if device not in self._backends:
+            self._backends[device] = choose_backend(device, self._requested)
+        return self._backends[device]
+
+    def twin(self, dtype: torch.dtype, device: torch.device) -> ObservablesTwin:
+        """The pure-torch form."""
+        if (dtype, device) not in self._twins:
+            with torch.inference_mode(False):
+                twin = ObservablesTwin(self.fringes, self.image_shape[1:], dtype, device)
+            self._twins[dtype, device] = twin
+        return self._twins[dtype, device]
+
+    def native(self, like: Tensor) -> "_Native":
+        key = like.dtype, like.device
+        if key not in self._natives:
+            self._natives[key] = _Native(self, *key)
+        return self._natives[key]
+
+
+class _Native:
+    """The native kernel in one precision on one device, with the tables that it points to."""
+
+    def __init__(self, op: ObservablesOp, dtype: torch.dtype, device: torch.device) -> None:
+        tables = build_tables(op.fringes, op.image_shape[0], op.image_shape[1:], dtype)
+        self._arrays = [array.to(device) for array in tables.arrays]
+        self._kernel = _core.ObservablesKernel(
+            op.backend(device),
+            dtype == torch.float64,
+            tables.shape,
+            [array.data_ptr() for array in self._arrays],
+        )
+        self._image_shape = op.image_shape
+        self._outputs, self._spectrum_size = op._outputs, op._spectrum_size
+
+    def forward(self, stokes: Tensor) -> tuple[Tensor, Tensor]:
+        out = stokes.new_empty((*stokes.shape[:-3], self._outputs))
+        spectrum = stokes.new_empty((out.numel() // self._outputs, self._spectrum_size))
+        self._run(False, stokes, out, spectrum)
+        return out, spectrum
+
+    def backward(self, gradient: Tensor, spectrum: Tensor) -> Tensor:
+        out = spectrum.new_empty((*gradient.shape[:-1], *self._image_shape))
+        self._run(True, gradient, out, spectrum)
+        return out
+
+    def _run(self, backward: bool, source: Tensor, out: Tensor, spectrum: Tensor) -> None:
+        if not spectrum.shape[0]:
+            return
+        source = source.resolve_neg().contiguous()
+        if source.is_cpu:
+            self._launch(backward, source, out, spectrum, torch.get_num_threads())
+            return
+        with torch.cuda.device(source.device):
+            self._launch(backward, source, out, spectrum, torch.cuda.current_stream().cuda_stream)
+
+    def _launch(
+        self, backward: bool, source: Tensor, out: Tensor, spectrum: Tensor, context: int
+    ) -> None:
+        batch = spectrum.shape[0]
+        scratch = spectrum.new_empty(self._kernel.scratch_size(batch, context))
+        addresses = source.data_ptr(), out.data_ptr(), spectrum.data_ptr(), scratch.data_ptr()
+        self._kernel.run(backward, batch, *addresses, context)
+
+
+class _Eager(torch.autograd.Function):
+    """Calls the kernel directly: torch's dispatcher would add a tenth to a small call."""
+
+    @staticmethod
+    def forward(ctx: Any, stokes: Tensor, native: _Native) -> Tensor:
+        out, ctx.spectrum = native.forward(stokes)
+        ctx.native = native
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        if torch.is_grad_enabled():
+            raise RuntimeError('second derivatives need backend="torch"')
+        return ctx.native.backward(gradient, ctx.spectrum), None
+
+
+class _Compiled(torch.autograd.Function):
+    """Calls the kernel through registered ops, which torch.compile can trace."""
+
+    @staticmethod
+    def forward(ctx: Any, stokes: Tensor, op: int, outputs: int, spectrum_size: int) -> Tensor:
+        out, spectrum = torch.ops.pirates_fast.observables(stokes, op, outputs, spectrum_size)
+        ctx.save_for_backward(spectrum)
+        ctx.op, ctx.image_shape = op, stokes.shape[-3:]
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
+        vjp = torch.ops.pirates_fast.observables_vjp
+        return vjp(gradient, *ctx.saved_tensors, ctx.op, ctx.image_shape), None, None, None
+
+
+def _forward(stokes: Tensor, op: int, outputs: int, spectrum_size: int) -> tuple[Tensor, Tensor]:
+    _OPS[op].check(stokes)
+    return _OPS[op].native(stokes).forward(stokes)
+
+
+def _backward(gradient: Tensor, spectrum: Tensor, op: int, image_shape: list[int]) -> Tensor:
+    return _OPS[op].native(spectrum).backward(gradient, spectrum)
+
+
+def _fake_forward(
+    stokes: Tensor, op: int, outputs: int, spectrum_size: int
+) -> tuple[Tensor, Tensor]:
+    out = stokes.new_empty((*stokes.shape[:-3], outputs))
+    return out, stokes.new_empty((out.numel() // outputs, spectrum_size))
+
+
+def _fake_backward(gradient: Tensor, spectrum: Tensor, op: int, image_shape: list[int]) -> Tensor:
+    return spectrum.new_empty((*gradient.shape[:-1], *image_shape))
+
+
+_LIBRARY = torch.library.Library("pirates_fast", "FRAGMENT")
+_LIBRARY.define("observables(Tensor stokes, int op, int outputs, int size) -> (Tensor, Tensor)")
+_LIBRARY.define("observables_vjp(Tensor gradient, Tensor spectrum, int op, SymInt[] shape) -> Tensor")
+_LIBRARY.impl("observables", _forward, "CompositeExplicitAutograd")
+_LIBRARY.impl("observables_vjp", _backward, "CompositeExplicitAutograd")
+torch.library.register_fake("pirates_fast::observables", _fake_forward, lib=_LIBRARY)
+torch.library.register_fake("pirates_fast::observables_vjp", _fake_backward, lib=_LIBRARY)

@@ -75,7 +75,8 @@ PYBIND11_MODULE(_core, module) {
       .def(py::init([](const std::string& backend, bool double_precision, std::array<int, 10> n,
                        const Tables& tables) {
         const observables::Shape shape{n[0], n[1], n[2], n[3], n[4], n[5], n[6], n[7], n[8], n[9]};
-        return (double_precision ? make_kernel<double> : make_kernel<float>)(backend, shape, tables);
+        return (double_precision ? make_kernel<double> : make_kernel<float>)(backend, shape,
+                                                                             tables);
       }))
       .def("scratch_size", &ObservablesKernel::scratch_size)
       .def("run", &ObservablesKernel::run, NoGil());

@@ -42,7 +42,8 @@ inline void multiply_tile(const Product<T>& p, int row, int column, int rows, in
     if (rows < Rows) return multiply_tile<T, Rows - 1, Vectors>(p, row, column, rows, vectors);
   }
   if constexpr (Vectors > 1) {
-    if (vectors < Vectors) return multiply_tile<T, Rows, Vectors - 1>(p, row, column, rows, vectors);
+    if (vectors < Vectors)
+      return multiply_tile<T, Rows, Vectors - 1>(p, row, column, rows, vectors);
   }
   using Vector = typename Simd<T>::Vector;
   const T *a = p.a + row * p.a_row, *b = p.b + column;

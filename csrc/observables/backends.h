@@ -3,14 +3,14 @@
 
 #include "observables/plan.h"
 
-#define PIRATES_OBSERVABLES_BACKEND(name, Context)                          \
-  namespace pirates::name {                                                 \
-  template <class T>                                                        \
-  struct Observables {                                                      \
-    using Plan = observables::Plan<T>;                                      \
-    static int64_t scratch_size(const Plan&, int64_t batch, Context);       \
-    static void run(const Plan&, const observables::Pass<T>&, Context);     \
-  };                                                                        \
+#define PIRATES_OBSERVABLES_BACKEND(name, Context)                      \
+  namespace pirates::name {                                             \
+  template <class T>                                                    \
+  struct Observables {                                                  \
+    using Plan = observables::Plan<T>;                                  \
+    static int64_t scratch_size(const Plan&, int64_t batch, Context);   \
+    static void run(const Plan&, const observables::Pass<T>&, Context); \
+  };                                                                    \
   }
 
 // The context is the number of threads on the CPU, and the stream under CUDA.

@@ -85,7 +85,8 @@ class Cube {
       for (int plane = 0; plane < Planes; ++plane) d_flux[range][plane] = at_zero[plane];
     });
     for (int range = 0; range < points_.count; ++range) {
-      for (int plane = 0; plane < Planes; ++plane) d_spectrum[2 * plane * n] += d_flux[range][plane];
+      for (int plane = 0; plane < Planes; ++plane)
+        d_spectrum[2 * plane * n] += d_flux[range][plane];
     }
     parallel_for(Planes * points_.count, threads_, [&](int64_t task, int thread) {
       const int plane = task / points_.count, range = task % points_.count;
@@ -131,9 +132,8 @@ template <class T>
 Split split(const Plan<T>& p, int64_t batch, int threads) {
   const int64_t work = p.planes * (p.rank_y * p.pixels() + p.core_size() * p.points);
   if (batch >= threads) return {threads, 1};
-  return work < kMinThreadedWork || batch > p.planes * Ranges(p.points).count
-             ? Split{int(batch), 1}
-             : Split{1, threads};
+  return work < kMinThreadedWork || batch > p.planes * Ranges(p.points).count ? Split{int(batch), 1}
+                                                                              : Split{1, threads};
 }
 
 template <int Planes, class T>
@@ -161,7 +161,8 @@ int64_t Observables<T>::scratch_size(const Plan& plan, int64_t batch, int thread
 
 template <class T>
 void Observables<T>::run(const Plan& plan, const Pass<T>& pass, int threads) {
-  (plan.planes == 3 ? run_batch<3, T> : run_batch<1, T>)(plan, pass, split(plan, pass.batch, threads));
+  (plan.planes == 3 ? run_batch<3, T> : run_batch<1, T>)(plan, pass,
+                                                         split(plan, pass.batch, threads));
 }
 
 template struct Observables<float>;

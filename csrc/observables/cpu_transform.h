@@ -34,16 +34,18 @@ class Transform {
       const int count = at_most(p_.columns - x0, kStrip), wide = observables::padded(count);
       for (int y = 0; y < half_; ++y) {
         const T* __restrict low = image + int64_t(y) * p_.columns + x0;
-        T *__restrict sum = even + y * kStrip, *__restrict difference = odd + y * kStrip;
+        T* __restrict sum = even + y * kStrip, * __restrict difference = odd + y * kStrip;
         if (has_mirror(y)) {
           const T* __restrict high = image + int64_t(mirror(y)) * p_.columns + x0;
-          for (int x = 0; x < count; ++x) sum[x] = low[x] + high[x], difference[x] = low[x] - high[x];
+          for (int x = 0; x < count; ++x)
+            sum[x] = low[x] + high[x], difference[x] = low[x] - high[x];
         } else {
           for (int x = 0; x < count; ++x) sum[x] = difference[x] = low[x];
         }
         for (int x = count; x < wide; ++x) sum[x] = difference[x] = 0;
       }
-      multiply<T>({p_.basis_y, p_.rows, 1, even, kStrip, half + x0, width_, half_}, p_.even_y, wide);
+      multiply<T>({p_.basis_y, p_.rows, 1, even, kStrip, half + x0, width_, half_}, p_.even_y,
+                  wide);
       multiply<T>({p_.basis_y + p_.even_y * p_.rows, p_.rows, 1, odd, kStrip,
                    half + p_.even_y * width_ + x0, width_, half_},
                   p_.rank_y - p_.even_y, wide);
@@ -54,15 +56,17 @@ class Transform {
 
   void compress_adjoint(const T* core, T* image) const {
     T *const even = work_, *const odd = even + half_ * kStrip, *const half = odd + half_ * kStrip;
-    multiply<T>({core, core_row_, 1, p_.basis_x, width_, half, width_, p_.rank_x}, p_.rank_y, width_);
+    multiply<T>({core, core_row_, 1, p_.basis_x, width_, half, width_, p_.rank_x}, p_.rank_y,
+                width_);
     for (int x0 = 0; x0 < p_.columns; x0 += kStrip) {
       const int count = at_most(p_.columns - x0, kStrip), wide = observables::padded(count);
-      multiply<T>({p_.basis_y, 1, p_.rows, half + x0, width_, even, kStrip, p_.even_y}, half_, wide);
+      multiply<T>({p_.basis_y, 1, p_.rows, half + x0, width_, even, kStrip, p_.even_y}, half_,
+                  wide);
       multiply<T>({p_.basis_y + p_.even_y * p_.rows, 1, p_.rows, half + p_.even_y * width_ + x0,
                    width_, odd, kStrip, p_.rank_y - p_.even_y},
                   half_, wide);
       for (int y = 0; y < half_; ++y) {
-        const T *__restrict sum = even + y * kStrip, *__restrict difference = odd + y * kStrip;
+        const T* __restrict sum = even + y * kStrip, * __restrict difference = odd + y * kStrip;
         T* __restrict low = image + int64_t(y) * p_.columns + x0;
         for (int x = 0; x < count; ++x) low[x] = sum[x] + difference[x];
         if (!has_mirror(y)) continue;
@@ -108,7 +112,7 @@ class Transform {
       for (int m = 0; m < count; ++m) {
         const T re = spectrum[m0 + m], im = spectrum[n + m0 + m];
         const T* __restrict weight = p_.weights_x_t + int64_t(m0 + m) * core_row_;
-        T *__restrict to_even = even + m * core_row_, *__restrict to_odd = odd + m * core_row_;
+        T* __restrict to_even = even + m * core_row_, * __restrict to_odd = odd + m * core_row_;
         for (int s0 = 0; s0 < core_row_; s0 += observables::kPad) {
 #pragma omp simd
           for (int k = 0; k < observables::kPad; ++k) {

@@ -30,18 +30,18 @@ struct Shape {
 
 template <class T>
 struct Plan : Shape {
-  const T* basis_y;       // (rank_y, rows)
-  const T* basis_x;       // (rank_x, padded columns)
-  const T* basis_x_t;     // (columns, padded rank_x)
-  const T* weights_y;     // (rank_y, points): cosines, then sines, in the basis
-  const T* weights_x;     // (rank_x, points)
-  const T* weights_x_t;   // (points, padded rank_x)
-  const T* analyser;      // (2, fringes): cos and sin of twice its angle; zeros for Stokes I
-  const int* point_of;    // (fringes)
-  const int* first_of;    // (points + 1): each point's first fringe
-  const int* terms;       // (3, outputs): indices into [powers, phases, -phases, 0]
-  const int* first_use;   // (2 fringes + 1): where each power's and phase's uses begin
-  const int* uses;        // the output that uses it, or ~output where it is subtracted
+  const T* basis_y;      // (rank_y, rows)
+  const T* basis_x;      // (rank_x, padded columns)
+  const T* basis_x_t;    // (columns, padded rank_x)
+  const T* weights_y;    // (rank_y, points): cosines, then sines, in the basis
+  const T* weights_x;    // (rank_x, points)
+  const T* weights_x_t;  // (points, padded rank_x)
+  const T* analyser;     // (2, fringes): cos and sin of twice its angle; zeros for Stokes I
+  const int* point_of;   // (fringes)
+  const int* first_of;   // (points + 1): each point's first fringe
+  const int* terms;      // (3, outputs): indices into [powers, phases, -phases, 0]
+  const int* first_use;  // (2 fringes + 1): where each power's and phase's uses begin
+  const int* uses;       // the output that uses it, or ~output where it is subtracted
 
   Plan(const Shape& shape, const uintptr_t* tables)
       : Shape(shape),

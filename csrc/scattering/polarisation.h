@@ -41,15 +41,16 @@ class PhaseMatrix {
 
   // Scatters light that is referred to the scattering plane; the result is per steradian.
   Stokes apply(Stokes s, float cosine) const {
-    return apply_bin(s, std::min(int(std::sqrt(std::max(0.5f - 0.5f * cosine, 0.f)) * bins_),
-                                 bins_ - 1));
+    return apply_bin(
+        s, std::min(int(std::sqrt(std::max(0.5f - 0.5f * cosine, 0.f)) * bins_), bins_ - 1));
   }
 
   // Turns a packet into a direction drawn from its own polarised phase function.
   void scatter(Packet& packet, Random& random) const {
     for (;;) {
-      const int bin = std::lower_bound(cumulative_.begin(), cumulative_.end() - 1, random.uniform()) -
-                      cumulative_.begin();
+      const int bin =
+          std::lower_bound(cumulative_.begin(), cumulative_.end() - 1, random.uniform()) -
+          cumulative_.begin();
       const float azimuth = 2 * kPi * random.uniform();
       const float a = std::cos(azimuth), b = std::sin(azimuth);
       const Stokes out = apply_bin(refer_to(packet.stokes, a, b), bin);

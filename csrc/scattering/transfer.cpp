@@ -187,10 +187,9 @@ class Transfer {
       matrix_.scatter(packet, random);
       const float length = distance_to_star(packet.position, packet.direction, scene_.star_radius);
       Step *const first = worker.path.data(), *last = first;
-      const float depth = grid_.trace(packet.position, packet.direction, std::max(length, 0.f),
-                                      [&](float distance, float so_far) {
-                                        *last++ = {distance, so_far};
-                                      });
+      const float depth =
+          grid_.trace(packet.position, packet.direction, std::max(length, 0.f),
+                      [&](float distance, float so_far) { *last++ = {distance, so_far}; });
       if (!(depth > 0)) return;
       const float stopped = -std::expm1(-depth), offset = random.uniform();
       packet.stokes = (stopped * scene_.albedo) * packet.stokes;

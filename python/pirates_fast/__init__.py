@@ -1,0 +1,44 @@
+"""Images from Fourier data that have lost their phase.
+
+Names load on first use, because importing torch takes seconds.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_MODULES = {
+    "common.errors": ["InputError"],
+    "interferometry.formats.images": ["read_image"],
+    "interferometry.formats.oifits_reader": ["read_oifits"],
+    "interferometry.formats.oifits_writer": ["write_oifits"],
+    "interferometry.formats.results": ["write_result"],
+    "interferometry.formats.vector": ["read_vector"],
+    "interferometry.image": ["StokesImage"],
+    "interferometry.masks": ["mask_coverage"],
+    "interferometry.network": ["NetworkSettings"],
+    "interferometry.noise": ["BlockNoise", "PaperNoise", "VisibilityNoise"],
+    "interferometry.observables": ["StokesObservables"],
+    "interferometry.observation": ["Coverage", "Observation", "Samples", "Target"],
+    "interferometry.plots": ["plot_result"],
+    "interferometry.prior": ["read_prior"],
+    "interferometry.reconstruction": ["reconstruct"],
+    "interferometry.result": ["Result"],
+    "interferometry.simulate": ["observe"],
+    "interferometry.training": ["TrainSettings", "train"],
+    "scattering.demo": ["demo_stokes"],
+    "scattering.probes": ["ProbeSettings", "make_probes"],
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -55,7 +55,9 @@ def example_axis() -> Tensor:
     return cell_centres(PIXELS_PER_CELL * CELLS) / PIXELS_PER_CELL
 
 
-def make_examples(probes: ProbeSet, indices: Sequence[int], random: np.random.Generator) -> Examples:
+def make_examples(
+    probes: ProbeSet, indices: Sequence[int], random: np.random.Generator
+) -> Examples:
     """Observe these probes afresh."""
     groups = [
         _observe_group(probes, list(indices[start : start + _GROUP]), random)
@@ -75,7 +77,9 @@ def _observe_group(probes: ProbeSet, indices: list[int], random: np.random.Gener
         torch.tensor(random.uniform(0, 2 * np.pi, count)).float(),
         torch.tensor(random.random(count) < 0.5),
     )
-    coverage = _random_coverage(probes.pixel_mas * _log_uniform(random, *_RESOLUTION_PIXELS), random)
+    coverage = _random_coverage(
+        probes.pixel_mas * _log_uniform(random, *_RESOLUTION_PIXELS), random
+    )
     model = StokesObservables(coverage, probes.pixel_mas, stokes.shape[-1])
     generator = torch.Generator().manual_seed(int(random.integers(2**62)))
     measured = [_random_noise(random).measure(model, part, generator) for part in stokes.split(4)]

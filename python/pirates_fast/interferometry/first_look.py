@@ -129,7 +129,7 @@ def _fit_star(
     frequency: Tensor, measured: Tensor, vis2: Tensor, errors: Tensor, known_radius: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Posterior means, over a grid, of the radius, the halo's flux and each fringe's V."""
-    radii = torch.linspace(0.02**0.75, 8**0.75, 200) ** (1 / 0.75)
+    radii = torch.linspace(0.02**0.75, 14**0.75, 256) ** (1 / 0.75)
     shares = torch.tensor([0.01, 0.04, 0.08, 0.12, 0.17, 0.23, 0.3, 0.4, 0.55, 0.75])
     discs = disc_visibility(radii[:, None] * frequency)
     halos = torch.exp(-2 * (math.pi * torch.tensor([[1.5], [3.0], [5.0]]) * frequency) ** 2)
@@ -138,7 +138,7 @@ def _fit_star(
     weight = 1 / (errors**2 + (2 * _DUST_VISIBILITY) ** 2 * vis2.abs().clamp(min=1e-3)).double()
     cost = weight @ models.T**2 - 2 * (weight * vis2) @ models.T
     cost = cost.view(len(vis2), len(radii), len(shares), len(halos)) + 8 * shares[:, None]
-    prior = ((radii / known_radius[:, None].clamp(0.02, 8)).log() / 0.03).square().nan_to_num(0)
+    prior = ((radii / known_radius[:, None].clamp(0.02, 14)).log() / 0.03).square().nan_to_num(0)
     chance = (-0.5 * (cost + prior[..., None, None])).flatten(1).softmax(1).view_as(cost).float()
     visibility = torch.einsum("brsh,s->br", chance, 1 - shares) @ discs
     visibility += torch.einsum("brsh,s->bh", chance, shares) @ halos
@@ -181,7 +181,9 @@ class _Wiener:
         analyser = torch.tensor(fringes.analyser[:, self._used].T).float()
         patterns = torch.cat([torch.ones(1, CELLS**2), polar_maps(axis)[1].flatten(1)])
         mixture = torch.cat([~analyser.any(1, keepdim=True), analyser], 1)
-        self._design = ((phase.sin() if odd else phase.cos()) * (mixture @ patterns)) @ self._modes.T
+        self._design = (
+            (phase.sin() if odd else phase.cos()) * (mixture @ patterns)
+        ) @ self._modes.T
         self._gain = gain[:, self._used].T.contiguous()
         self._offset = None if offset is None else offset[:, self._used].T * self._gain
         self._mixture, self._fluxes = mixture, patterns @ self._modes.T

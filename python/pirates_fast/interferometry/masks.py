@@ -45,7 +45,9 @@ def mask_coverage(
     def samples(ends: int) -> Samples:
         stations = np.array(list(combinations(range(len(holes)), ends)), int).reshape(-1, ends)
         uv = on_sky[stations[:, :-1]] - on_sky[stations[:, 1:]]
-        return Samples(uv if ends == 3 else uv[:, 0], np.array(wavelength), angle, stations=stations)
+        return Samples(
+            uv if ends == 3 else uv[:, 0], np.array(wavelength), angle, stations=stations
+        )
 
     baselines, triangles = samples(2), samples(3)
     names = BLOCKS if polarised else INTENSITY_BLOCKS

@@ -56,16 +56,22 @@ class CompactNetwork(nn.Module):
     """Gives fields (batch, FIELDS, 2 cells, 2 cells), and (batch, 2) logarithmic corrections to
     the dust's level and the star's radius. `Canvas` turns them into an image."""
 
-    def __init__(self, settings: NetworkSettings) -> None:
+    def __init__(self, settings: NetworkSettings, seed: int = 0) -> None:
         super().__init__()
         self.settings = settings
-        fine, middle, coarse = settings.widths
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            self._build(*settings.widths)
+
+    def _build(self, fine: int, middle: int, coarse: int) -> None:
         self.stem = _Conv(8, fine)
         self.summary = nn.Sequential(nn.Linear(SUMMARY_SIZE, 64), nn.SiLU(), nn.Linear(64, fine))
         self.encode_fine = _Residual(fine)
         self.encode_middle = nn.Sequential(_Conv(fine, middle, 2, 2), _Residual(middle))
         self.encode_coarse = nn.Sequential(_Conv(middle, coarse, 2, 2), _Residual(coarse))
-        self.context = nn.Sequential(nn.Linear(coarse, coarse), nn.SiLU(), nn.Linear(coarse, coarse))
+        self.context = nn.Sequential(
+            nn.Linear(coarse, coarse), nn.SiLU(), nn.Linear(coarse, coarse)
+        )
         self.decode_coarse = nn.Sequential(_Residual(coarse), _Conv(coarse, middle, 1))
         self.decode_middle = nn.Sequential(_Residual(middle), _Conv(middle, fine, 1))
         self.decode_fine = _Residual(fine)
@@ -95,7 +101,7 @@ class CompactNetwork(nn.Module):
         middle = middle + _doubled(self.decode_coarse(coarse + context[..., None, None]))
         fine = self.decode_fine(fine + _doubled(self.decode_middle(middle)))
         fields = functional.pixel_shuffle(self.head(functional.silu(fine)), 2)
-        return fields.float(), self.corrections(context).float()
+        return fields.float(), self.corrections(context).float().clamp(-8, 8)
 
     def hidden_matrices(self) -> list[nn.Parameter]:
         """The weights of all convolutions but the first and the last."""
@@ -104,4 +110,4 @@ class CompactNetwork(nn.Module):
 
 
 def _doubled(x: Tensor) -> Tensor:
-    return functional.interpolate(x, scale_factor=2)
+    return functional.interpolate(x, scale_factor=2, mode="bilinear")

@@ -174,7 +174,9 @@ class Observation:
             has_error = np.isfinite(errors) & (errors > 0)
             lacking["positive error"] = np.count_nonzero(keep & ~has_error)
             keep &= has_error
-        notes = tuple(f"left out {n} measurements with no {what}" for what, n in lacking.items() if n)
+        notes = tuple(
+            f"left out {n} measurements with no {what}" for what, n in lacking.items() if n
+        )
         if not keep.any():
             raise InputError(f"nothing to fit: {'; '.join(notes)}")
         kept_errors = None if errors is None else errors[keep]

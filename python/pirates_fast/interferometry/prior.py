@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-import torch
 from safetensors import safe_open
 from safetensors.torch import save
 from torch import Tensor
@@ -58,7 +57,6 @@ def read_prior(path: Path | str = BUNDLED) -> Prior:
             groups[group][name] = file.get_tensor(key)
         if not all(weight.isfinite().all() for weight in groups["network"].values()):
             raise InputError("has weights that are not finite")
-        with torch.random.fork_rng(devices=[]):
-            network = CompactNetwork(NetworkSettings(json.loads(metadata["network"])["widths"]))
+        network = CompactNetwork(NetworkSettings(json.loads(metadata["network"])["widths"]))
         network.load_state_dict(groups["network"])
         return Prior(network, json.loads(metadata["recipe"]), groups["state"])

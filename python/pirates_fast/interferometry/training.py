@@ -109,9 +109,7 @@ class _Trainer:
         }
         self.history: list[dict[str, float]] = []
         self.canvas = Canvas(example_axis(), CELLS, _LIMB_BLUR).to(device)
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(settings.seed)
-            self.network = CompactNetwork(settings.network).to(device)
+        self.network = CompactNetwork(settings.network, settings.seed).to(device)
         hidden = self.network.hidden_matrices()
         others = [p for p in self.network.parameters() if not any(p is h for h in hidden)]
         self.optimisers = (
@@ -137,7 +135,9 @@ class _Trainer:
             torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
             done = (number + (step + 0.5) / len(batches)) / settings.rounds
             for optimiser in self.optimisers:
-                optimiser.param_groups[0]["lr"] = settings.rate * min(50 * done, 1, (1 - done) / 0.7)
+                optimiser.param_groups[0]["lr"] = settings.rate * min(
+                    50 * done, 1, (1 - done) / 0.7
+                )
                 optimiser.step()
             total += loss.detach()
         with torch.no_grad():

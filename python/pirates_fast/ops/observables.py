@@ -174,7 +174,9 @@ def _fake_backward(gradient: Tensor, spectrum: Tensor, op: int, image_shape: lis
 
 _LIBRARY = torch.library.Library("pirates_fast", "FRAGMENT")
 _LIBRARY.define("observables(Tensor stokes, int op, int outputs, int size) -> (Tensor, Tensor)")
-_LIBRARY.define("observables_vjp(Tensor gradient, Tensor spectrum, int op, SymInt[] shape) -> Tensor")
+_LIBRARY.define(
+    "observables_vjp(Tensor gradient, Tensor spectrum, int op, SymInt[] shape) -> Tensor"
+)
 _LIBRARY.impl("observables", _forward, "CompositeExplicitAutograd")
 _LIBRARY.impl("observables_vjp", _backward, "CompositeExplicitAutograd")
 torch.library.register_fake("pirates_fast::observables", _fake_forward, lib=_LIBRARY)

@@ -33,18 +33,23 @@ class ObservablesTwin:
         """Images (..., planes, rows, columns) to observables (..., outputs)."""
         return self.assemble(*self.beams(stokes))
 
-    def beams(self, stokes: Tensor) -> tuple[Tensor, Tensor]:
-        """Visibilities of I + P and of I - P, each (..., 2, fringes) with the real part first."""
+    def spectrum(self, stokes: Tensor) -> Tensor:
+        """The DFT of each plane, (..., planes, 2, points), with the real part first."""
         cos_x, sin_x = (stokes @ self._waves_x).chunk(2, -1)
         cos_y, sin_y = self._waves_y.unbind(1)
         real = (cos_y * cos_x - sin_y * sin_x).sum(-2)
-        imaginary = -(sin_y * cos_x + cos_y * sin_x).sum(-2)
-        spectrum = torch.stack([real, imaginary], -2).index_select(-1, self._point)
-        flux = real[..., :1, None]
+        return torch.stack([real, -(sin_y * cos_x + cos_y * sin_x).sum(-2)], -2)
+
+    def beams(self, stokes: Tensor) -> tuple[Tensor, Tensor]:
+        """Visibilities of I + P and of I - P, each (..., 2, fringes)."""
+        spectrum = self.spectrum(stokes)
+        spectrum, flux = spectrum.index_select(-1, self._point), spectrum[..., :1, :1]
         i, flux_i = spectrum[..., 0, :, :], flux[..., 0, :, :]
         if stokes.shape[-3] == 1:
             return i / flux_i, i / flux_i
-        p, flux_p = ((part[..., 1:, :, :] * self._analyser[:, None]).sum(-3) for part in (spectrum, flux))
+        p, flux_p = (
+            (part[..., 1:, :, :] * self._analyser[:, None]).sum(-3) for part in (spectrum, flux)
+        )
         return (i + p) / (flux_i + flux_p), (i - p) / (flux_i - flux_p)
 
     def assemble(self, h: Tensor, v: Tensor) -> Tensor:

@@ -43,7 +43,9 @@ def transfer(
     table = np.ascontiguousarray(phase_table, np.float32)
     if table.ndim != 2 or table.shape[1] != 4 or not table.size or not np.isfinite(table).all():
         raise InputError("the scattering matrix must be a finite table of four columns")
-    if (table[:, 0] <= 0).any() or (np.linalg.norm(table[:, 1:], axis=1) > 1.001 * table[:, 0]).any():
+    if (table[:, 0] <= 0).any() or (
+        np.linalg.norm(table[:, 1:], axis=1) > 1.001 * table[:, 0]
+    ).any():
         raise InputError("the scattering matrix needs S11 > 0 and S11² ≥ S12² + S33² + S34²")
 
     star = np.empty((views, size, size), np.float32)

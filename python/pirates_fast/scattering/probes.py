@@ -22,7 +22,7 @@ SIZE = 128
 class ProbeSettings:
     """How many probes to make, from which seed, and to what relative noise."""
 
-    count: int = 12_000
+    count: int = 7200
     seed: int = 0
     noise: float = 0.045
 

@@ -93,7 +93,13 @@ def render_to_noise(
 
     def run(samples: int) -> Rendering:
         return render(
-            scene, size, views=views, rays=samples, packets=samples, seed=seeds.pop(), threads=threads
+            scene,
+            size,
+            views=views,
+            rays=samples,
+            packets=samples,
+            seed=seeds.pop(),
+            threads=threads,
         )
 
     first, second = run(_PILOT_SAMPLES), run(_PILOT_SAMPLES)

@@ -59,7 +59,9 @@ def read_image(path: Path | str, pixel_mas: float | None = None) -> StokesImage:
             raise InputError("gives no angular pixel size; give one with --pixel")
         on_sky = str(header.get("CTYPE1")).startswith("RA--")
         place = [float(header.get(f"CRVAL{axis}", 0)) if on_sky else 0.0 for axis in (1, 2)]
-        return StokesImage(stokes, pixel_mas, Target(str(header.get("OBJECT", Path(path).stem)), *place))
+        return StokesImage(
+            stokes, pixel_mas, Target(str(header.get("OBJECT", Path(path).stem)), *place)
+        )
 
 
 def _check_planes(header: fits.Header) -> None:

@@ -27,11 +27,15 @@ def read_oifits(path: Path | str, target: str | None = None) -> Observation:
         if not tables:
             raise InputError("has no OI_VIS2 or OI_T3 table, so nothing to make an image from")
         tables, notes = _without_fringe_tracker(tables)
-        channels = {hdu.header["INSNAME"]: hdu.data["EFF_WAVE"] for hdu in _named(hdus, "OI_WAVELENGTH")}
+        channels = {
+            hdu.header["INSNAME"]: hdu.data["EFF_WAVE"] for hdu in _named(hdus, "OI_WAVELENGTH")
+        }
         for _, hdu in tables:
             if hdu.header["INSNAME"] not in channels:
                 raise InputError(f"has no OI_WAVELENGTH table for {hdu.header['INSNAME']!r}")
-        total = sum(hdu.header["NAXIS2"] * len(channels[hdu.header["INSNAME"]]) for _, hdu in tables)
+        total = sum(
+            hdu.header["NAXIS2"] * len(channels[hdu.header["INSNAME"]]) for _, hdu in tables
+        )
         require_range("the number of measurements", total, 1, MAX_MEASUREMENTS)
         star, ids = _choose_target(hdus, [hdu for _, hdu in tables], target)
 
@@ -71,7 +75,9 @@ def _choose_target(
     hdus: fits.HDUList, tables: list[fits.BinTableHDU], wanted: str | None
 ) -> tuple[Target, list[int]]:
     listed = {
-        int(row["TARGET_ID"]): Target(row["TARGET"].strip(), float(row["RAEP0"]), float(row["DECEP0"]))
+        int(row["TARGET_ID"]): Target(
+            row["TARGET"].strip(), float(row["RAEP0"]), float(row["DECEP0"])
+        )
         for hdu in _named(hdus, "OI_TARGET")
         for row in hdu.data
     }
@@ -98,7 +104,9 @@ def _read_table(
     ours = np.isin(data["TARGET_ID"], ids).reshape(-1, 1)
     good = ~data["FLAG"].reshape(shape) & np.isfinite(uv).all(1, keepdims=True)
     row, channel = np.nonzero(ours & good)
-    numbers = np.array([data[c].reshape(shape)[row, channel] for c in (layout.value, layout.error)], float)
+    numbers = np.array(
+        [data[c].reshape(shape)[row, channel] for c in (layout.value, layout.error)], float
+    )
     if block in PHASE_BLOCKS:
         numbers, uv = np.radians(numbers), uv.reshape(-1, 2, 2)
         with np.errstate(invalid="ignore"):

@@ -47,7 +47,9 @@ def write_oifits(observation: Observation, path: Path | str, overwrite: bool = F
         _table("OI_WAVELENGTH", channels, {"INSNAME": _NAME}),
     ]
     for block, part in coverage.slices.items():
-        columns = _data_columns(block, coverage.blocks[block], numbers[:, part], wavelengths, stations)
+        columns = _data_columns(
+            block, coverage.blocks[block], numbers[:, part], wavelengths, stations
+        )
         header = {"DATE-OBS": date, "ARRNAME": _NAME, "INSNAME": _NAME}
         hdus.append(_table(TABLES[block].name, columns, header))
     write_fits(hdus, path, overwrite)

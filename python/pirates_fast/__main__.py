@@ -1,0 +1,5 @@
+"""`python -m pirates_fast` is `pirates`."""
+
+from .cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,108 @@
+"""The command line's grammar. It imports nothing heavy, so that help is instant."""
+
+import argparse
+import re
+from pathlib import Path
+from typing import Any, NoReturn
+
+from .. import __version__
+from . import values
+
+_NOISE_HELP = """`paper` (or `paper=SCALE`) for the paper's model; per block, as in
+`vis2=0.01,closure=1deg,ratio=0.002,phase=0.2deg`; or per complex visibility, as in
+`visibility=0.005,differential=0.0005` (default: no noise and no errors)"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # -20deg is a value
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message}\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """Options that are left out are None, and take the Python API's defaults."""
+    parser = _Parser(
+        prog="pirates", description="Images from Fourier data that have lost their phase."
+    )
+    parser.add_argument("--version", action="version", version=f"pirates_fast {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, output: str, default: Path | None = None) -> Any:
+        sub = commands.add_parser(name, help=summary, description=summary)
+        sub.add_argument(
+            "-o", "--output", type=Path, required=not default, default=default, help=output
+        )
+        sub.add_argument("--overwrite", action="store_true", help="replace existing outputs")
+        sub.add_argument("--seed", type=int, help="of all random numbers (default: 0)")
+        return sub
+
+    result = "FITS file; a PNG is written beside it"
+    _reconstruct(command("reconstruct", "make Stokes images from an observation", result))
+    _observe(command("observe", "simulate an observation of an image", "OIFITS file"))
+    _probes(command("probes", "make images of random dust clouds to train on", "HDF5 file"))
+    _train(command("train", "train a prior on probes", "safetensors file"))
+    summary = "observe a simulated dusty star, and reconstruct it"
+    _device(command("demo", summary, f"{result} (default: demo.fits)", Path("demo.fits")))
+    return parser
+
+
+def _device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", help="cpu, cuda, cuda:N or mps (default: the best present)")
+
+
+def _instrument(group: Any, required: bool) -> None:
+    group.add_argument("--mask", required=required, help="g18, g9 or g7")
+    group.add_argument("--wavelength", type=values.metres, required=required, help="such as 750nm")
+    group.add_argument(
+        "--angle",
+        type=values.degrees,
+        help="position angle of the instrument's +v and +Q axes, east of north (default: 0deg)",
+    )
+
+
+def _reconstruct(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", type=Path, help="OIFITS file, or PIRATES vector (.npy)")
+    add("--target", help="the star to image, if an OIFITS file holds several")
+    add("--pixel", type=values.mas, help="such as 2mas (default: from the longest baseline)")
+    add("--size", type=int, help="pixels along a side (default: from the baselines)")
+    add(
+        "--prior",
+        help="`bundled` for a dusty star, `none` for an untrained network, or a file from "
+        "`pirates train` (default: bundled if the data are polarimetric, else none)",
+    )
+    add("--star-diameter", type=values.mas, help="such as 24mas; needed if the data have no V²")
+    add("--steps", type=int, help="the most steps that stage 2 may take")
+    _device(parser)
+    vector = parser.add_argument_group("for a PIRATES vector")
+    vector.add_argument("--errors", type=Path, help="its standard deviations (.npy)")
+    _instrument(vector, required=False)
+
+
+def _observe(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("image", type=Path, help="FITS image of I, or cube of I, Q, U")
+    _instrument(parser, required=True)
+    parser.add_argument("--pixel", type=values.mas, help="such as 2mas (default: from the header)")
+    parser.add_argument("--noise", type=values.noise_levels, help=_NOISE_HELP)
+
+
+def _probes(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--count", type=int, help="number of images (default: 7200)")
+    parser.add_argument("--noise", type=float, help="relative Monte Carlo noise (default: 0.045)")
+    parser.add_argument("--threads", type=int, help="(default: all cores)")
+    parser.epilog = "After an interruption, the same command carries on."
+
+
+def _train(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("probes", type=Path, help="file from `pirates probes`")
+    add("--rounds", type=int, help="each ends in a validation and a checkpoint (default: 100)")
+    add("--examples-per-round", type=int, help="each is seen four times (default: 2048)")
+    add("--batch", type=int, help="examples per step (default: 32)")
+    add("--rate", type=float, help="highest learning rate (default: 0.002)")
+    add("--widths", type=values.whole_numbers, help="channels of the U-Net (default: 32,64,96)")
+    _device(parser)
+    parser.epilog = "After an interruption, the same command carries on from OUTPUT.checkpoint."

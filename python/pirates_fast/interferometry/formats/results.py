@@ -1,0 +1,81 @@
+"""Write a result as FITS."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from astropy.io import fits
+
+from ... import __version__
+from ..observation import PHASE_BLOCKS
+from ..result import Result
+from .fits_files import fits_text, write_fits
+from .images import image_hdu
+
+VERSION = 1
+
+
+def write_result(result: Result, path: Path | str, overwrite: bool = False) -> None:
+    """The image, then the extensions STAGE1, FIT (model against data) and CHI2 (per block)."""
+    primary = image_hdu(result.image)
+    measured = result.observation.errors is not None
+    primary.header.extend(
+        [
+            ("ORIGIN", f"pirates_fast {__version__}"),
+            ("PF_REVN", VERSION, "version of this layout"),
+            ("FITOK", result.failure is None, "false if the fit failed"),
+            ("CHI2", result.chi2, "chi-squared per measurement"),
+            ("NDATA", len(result.observation), "number of measurements"),
+            ("NOUTLIER", result.outliers, "measurements beyond 5 errors of the model"),
+            ("ERRORS", "measured" if measured else "nominal", "what CHI2 is relative to"),
+            ("STEPS", result.steps, "of stage 2"),
+            ("SEED", result.settings["seed"]),
+            ("BACKEND", result.backend),
+            ("DEVICE", result.device),
+            ("PRIOR", fits_text(result.settings["prior"])),
+            ("SETTINGS", json.dumps(result.settings)),
+        ]
+    )
+    if result.star_diameter_mas is not None:
+        primary.header["STARDIAM"] = result.star_diameter_mas, "[mas] of the star's disc"
+    if result.failure:
+        primary.header["FAILURE"] = result.failure
+    for note in result.observation.notes:
+        primary.header.add_comment(fits_text(note))
+    stage1 = image_hdu(result.stage1, fits.ImageHDU)
+    stage1.name = "STAGE1"
+    write_fits([primary, stage1, _fit_table(result), _chi2_table(result)], path, overwrite)
+
+
+def _fit_table(result: Result) -> fits.BinTableHDU:
+    blocks = result.observation.coverage.blocks
+    names = np.repeat(list(blocks), [len(samples) for samples in blocks.values()])
+    uv = np.full((len(names), 4), np.nan)
+    for name, part in result.observation.coverage.slices.items():
+        uv[part, : 4 if name in PHASE_BLOCKS else 2] = blocks[name].uv.reshape(
+            len(blocks[name]), -1
+        )
+    numbers = [
+        *((name, "m", column) for name, column in zip(("U1", "V1", "U2", "V2"), uv.T, strict=True)),
+        ("WAVELENGTH", "m", np.concatenate([s.wavelength for s in blocks.values()])),
+        ("ANGLE", "rad", np.concatenate([s.angle for s in blocks.values()])),
+        ("DATA", None, result.observation.values),
+        ("ERROR", None, result.errors),
+        ("MODEL", None, result.model),
+    ]
+    columns = [fits.Column(name, "D", unit, array=array) for name, unit, array in numbers]
+    table = fits.BinTableHDU.from_columns(
+        [fits.Column("BLOCK", "8A", array=names), *columns], name="FIT"
+    )
+    table.header.add_comment("Phases are in radians.")
+    return table
+
+
+def _chi2_table(result: Result) -> fits.BinTableHDU:
+    blocks = result.observation.coverage.blocks
+    columns = [
+        fits.Column("BLOCK", "8A", array=list(blocks)),
+        fits.Column("NDATA", "K", array=[len(samples) for samples in blocks.values()]),
+        fits.Column("CHI2", "D", array=list(result.block_chi2.values())),
+    ]
+    return fits.BinTableHDU.from_columns(columns, name="CHI2")

@@ -1,0 +1,60 @@
+"""The loss of stage 2: χ², made safe against outliers and visibility nulls."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..ops.fringes import Fringes
+from ..ops.observables import ObservablesOp
+from .observables import StokesObservables
+from .observation import PHASE_BLOCKS
+
+
+class Misfit:
+    """The mean of ν log(1 + r²/ν) over residuals r in units of their errors: χ²/N for small r.
+
+    Ratios and phases respond to an image as 1/|V|, so near a null a rough image gives residuals
+    that are huge and say nothing. `soften` adds to each error what an uncertainty in every
+    visibility would cause. A fit starts soft, and so can carry a null across a baseline.
+    """
+
+    def __init__(
+        self, model: StokesObservables, values: Tensor, errors: Tensor, tail: float = 9
+    ) -> None:
+        self._model, self._tail = model, tail
+        fringes, device = model.op.fringes, values.device
+        self._is_phase = torch.tensor(model.coverage.within(PHASE_BLOCKS), device=device)
+        legs = fringes.terms % len(fringes.point)
+        self._points = torch.tensor(fringes.point[legs], device=device)
+        self._analysed = torch.tensor(fringes.analysed[legs[0]], device=device)
+        self._values, self._errors, self._weights = values, errors, 1 / errors
+        count = len(fringes.frequency)
+        terms = np.stack([np.arange(count), *np.full((2, count), 3 * count)])
+        powers = Fringes(fringes.frequency, np.arange(count), np.zeros((2, count)), terms)
+        self._powers = ObservablesOp(powers, 1, model.size)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def soften(self, stokes: Tensor, uncertainty: float) -> None:
+        """Widen the errors for this uncertainty in the visibilities of an image like `stokes`."""
+        inverse = (1 / (self._powers(stokes.detach()[..., :1, :, :]) + 1e-12))[..., self._points]
+        relative = uncertainty**2 * torch.where(self._is_phase, inverse.sum(-2), inverse[..., 0, :])
+        # A differential is in error by that share of itself, and V² by twice that share.
+        signal = torch.where(self._is_phase, self._values, self._values - 1)
+        extra = torch.where(
+            self._analysed,
+            relative * (signal**2 + self._errors**2) * (1 + relative),
+            torch.where(
+                self._is_phase, relative, 4 * uncertainty**2 * (self._values.abs() + uncertainty**2)
+            ),
+        )
+        self._weights = (self._errors**2 + extra).rsqrt()
+
+    def __call__(self, stokes: Tensor) -> Tensor:
+        difference = self._model(stokes) - self._values
+        # The chord equals the wrapped difference when that is small, and has no jump at ±π.
+        residuals = self._weights * torch.where(
+            self._is_phase, 2 * (difference / 2).sin(), difference
+        )
+        return self._tail * (residuals.square() / self._tail).log1p().mean(-1)

@@ -1,0 +1,130 @@
+"""The figure of a result."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm, Normalize, PowerNorm
+from matplotlib.figure import Figure
+
+from ..common.files import atomic_path
+from ..common.units import MAS
+from .observation import PHASE_BLOCKS
+from .result import Result
+
+_LABELS = {
+    "vis2": "V²",
+    "closure": "closure phase (°)",
+    "q_ratio": "Q ratio",
+    "q_phase": "Q differential phase (°)",
+    "u_ratio": "U ratio",
+    "u_phase": "U differential phase (°)",
+}
+_MAX_POINTS = 3000
+
+
+def plot_result(result: Result, path: Path | str, overwrite: bool = False) -> None:
+    """Save the images, the polarisation vectors, and the model against the data."""
+    blocks = list(result.observation.coverage.blocks)
+    polarised = len(result.stokes) == 3
+    figure = Figure(figsize=(16 if polarised else 10, 8 + 2 * (len(blocks) > 3)))
+    if polarised:
+        images = figure.subplots(1, 4, gridspec_kw=_margins(0.56, 0.94, 0.24))
+        _draw_stokes(images, result)
+    else:
+        images = figure.subplots(1, 2, gridspec_kw=_margins(0.53, 0.9, 0.3, left=0.08))
+        _show(images[0], result, result.stokes[0], "I", "inferno", Normalize(0))
+        _show(
+            images[1],
+            result,
+            result.stokes[0],
+            "I, square-root scale",
+            "inferno",
+            PowerNorm(0.5, 0),
+        )
+    rows = 1 + (len(blocks) > 3)
+    margins = _margins(0.07, 0.49 if rows > 1 else 0.42, 0.22, left=0.06 if polarised else 0.08)
+    fits = figure.subplots(rows, -(-len(blocks) // rows), squeeze=False, gridspec_kw=margins)
+    for axes, name in zip(fits.T.flat, blocks, strict=False):
+        _draw_fit(axes, result, name)
+    for unused in fits.T.flat[len(blocks) :]:
+        unused.remove()
+    fits[0, 0].legend(fontsize="small")
+    nominal = " (nominal errors)" if result.observation.errors is None else ""
+    title = f"{result.image.target.name}: χ²/N = {result.chi2:.3g}{nominal}"
+    if result.failure:
+        title += f"\nFIT FAILED: {result.failure}"
+    figure.suptitle(title, y=0.99, color="red" if result.failure else "black", parse_math=False)
+    with atomic_path(path, overwrite) as temporary:
+        figure.savefig(temporary, dpi=100)
+
+
+def _margins(bottom: float, top: float, gap: float, left: float = 0.06) -> dict[str, float]:
+    return {
+        "left": left,
+        "right": 0.95,
+        "bottom": bottom,
+        "top": top,
+        "wspace": gap,
+        "hspace": 0.45,
+    }
+
+
+def _draw_stokes(panels: np.ndarray, result: Result) -> None:
+    i, q, u = result.stokes
+    polarised = np.hypot(q, u)
+    limit = max(polarised.max(), 1e-30)
+    floor = min(np.quantile(i, 0.9) / 10, i.max() / 1e3)
+    norm = LogNorm(max(floor, i.max() / 1e5), i.max(), clip=True)
+    _show(panels[0], result, i, "I", "inferno", norm)
+    _show(panels[1], result, q, "Q", "RdBu_r", Normalize(-limit, limit))
+    _show(panels[2], result, u, "U", "RdBu_r", Normalize(-limit, limit))
+    _show(panels[3], result, polarised, "√(Q² + U²)", "viridis", Normalize(0, limit))
+    size, stride = len(i), max(1, len(i) // 26)
+    row, column = np.mgrid[size // 2 % stride : size : stride, size // 2 % stride : size : stride]
+    shown = polarised[row, column] > limit / 10
+    row, column = row[shown], column[shown]
+    angle = np.arctan2(u, q)[row, column] / 2
+    length = 0.55 * stride * result.image.pixel_mas * np.sqrt(polarised[row, column] / limit)
+    ends = np.array([[-1], [1]]) * length
+    east, north = ((index - size // 2) * result.image.pixel_mas for index in (column, row))
+    panels[3].plot(-east + ends * np.sin(angle), north + ends * np.cos(angle), "w", linewidth=1)
+
+
+def _show(
+    axes: Axes, result: Result, image: np.ndarray, title: str, cmap: str, norm: Normalize
+) -> None:
+    low, high = (np.array([0, len(image)]) - len(image) // 2 - 0.5) * result.image.pixel_mas
+    shown = axes.imshow(image, cmap, norm, origin="lower", extent=(-low, -high, low, high))
+    axes.set(title=title, xlabel="east (mas)", ylabel="north (mas)")
+    axes.label_outer()
+    bar = axes.figure.colorbar(shown, cax=axes.inset_axes((1.02, 0, 0.04, 1)))
+    if not isinstance(norm, LogNorm):
+        bar.ax.ticklabel_format(scilimits=(0, 0))
+        bar.ax.yaxis.set_offset_position("left")
+
+
+def _draw_fit(axes: Axes, result: Result, name: str) -> None:
+    coverage = result.observation.coverage
+    part = coverage.slices[name]
+    part = slice(part.start, part.stop, 1 + (part.stop - part.start) // _MAX_POINTS)
+    scale = 180 / np.pi if name in PHASE_BLOCKS else 1
+    frequency = coverage.frequency[part] / MAS / 1e6
+    data, model, errors = (
+        scale * x[part] for x in (result.observation.values, result.model, result.errors)
+    )
+    if result.observation.errors is not None:
+        # One line broken by gaps draws far faster than a line for each bar.
+        bars = data[:, None] + errors[:, None] * [-1, 1, np.nan]
+        axes.plot(np.repeat(frequency, 3), bars.ravel(), color="0.8", linewidth=0.6, scaley=False)
+    axes.plot(frequency, data, ".", color="0.3", markersize=3, label="data")
+    axes.plot(frequency, model, ".", color="tab:red", markersize=2, label="model")
+    low, high = np.quantile(np.concatenate([data, model]), [0.01, 0.99])
+    margin = 0.15 * (high - low) + 1e-9
+    if name == "vis2" and 0 < model.min() < 0.01 * model.max():
+        axes.set(yscale="log", ylim=(max(model.min() / 2, 1e-6), 1.5))
+    else:
+        axes.set_ylim(low - margin, high + margin)
+    leg = "longest baseline" if name in PHASE_BLOCKS else "baseline"
+    axes.set(xlabel=f"{leg} (Mλ)", ylabel=_LABELS[name])
+    axes.set_title(f"χ²/N = {result.block_chi2[name]:.3g}", fontsize="medium")

@@ -1,0 +1,76 @@
+"""A rough Stokes I image for an untrained network to start from.
+
+Without phases the fit has local minima. Several coarse pixel grids, from a disc to random blobs,
+are fitted at once under softened errors and an entropy penalty, and the best is kept.
+"""
+
+import torch
+from torch import Tensor
+
+from .first_look import CELL_PER_RESOLUTION, polar_maps
+from .grid import Grid
+from .misfit import Misfit
+from .observables import StokesObservables
+from .observation import Coverage
+
+_STEPS = 200
+_RATE = 0.1
+_ENTROPY = 0.05
+_PIXEL = 1 / (3 * CELL_PER_RESOLUTION)  # in cells: three to λ/B
+_BLUR = 0.7  # σ in cells
+_BLOB_WIDTHS = (0.6, 0.3, 1.0, 0.6, 0.6, 0.3, 1.0)  # σ over the fitted disc's radius
+_PLAIN_STARTS = 4
+_DISC_ADVANTAGE = 0.1  # a plain disc wins unless another start is clearly better
+
+
+def sketch(
+    coverage: Coverage, values: Tensor, errors: Tensor, star_radius: float, grid: Grid, seed: int
+) -> Tensor:
+    """A positive image (size, size) of unit flux. `star_radius` is in cells."""
+    device = values.device
+    size = max(4, round(grid.size * grid.pixel_cells / _PIXEL))
+    axis = (torch.arange(size) - size // 2) * _PIXEL
+    starts, latent = _starts(axis, star_radius, seed)
+    starts, latent = starts.to(device), latent.to(device).requires_grad_()
+    smooth = _gaussian(axis, axis, _BLUR).to(device)
+    misfit = Misfit(StokesObservables(coverage, _PIXEL * grid.cell_mas, size), values, errors)
+    optimiser = torch.optim.Adam([latent], betas=(0.9, 0.99), eps=1e-12)
+    for step in range(_STEPS):
+        done = step / _STEPS
+        logarithm = (starts + smooth @ latent @ smooth.T).flatten(1).log_softmax(1).view_as(starts)
+        images = logarithm.exp()
+        if step % 10 == 0:
+            misfit.soften(images, 0.05 * 0.1 ** min(1, done / 0.7))
+        scores = misfit(images).log1p() + _ENTROPY * (images * (logarithm - starts)).sum((1, 2, 3))
+        optimiser.param_groups[0]["lr"] = _RATE * min(1, (1 - done) / 0.3)
+        optimiser.zero_grad()
+        scores.sum().backward()
+        optimiser.step()
+    scores = scores.detach().nan_to_num(torch.inf)
+    scores[0] -= _DISC_ADVANTAGE
+    enlarge = _gaussian(grid.axis, axis, _BLUR).to(device)
+    image = enlarge @ images[scores.argmin(), 0].detach() @ enlarge.T
+    return _unit_flux(_unit_flux(image) + 1e-3 / image.numel())
+
+
+def _starts(axis: Tensor, star_radius: float, seed: int) -> tuple[Tensor, Tensor]:
+    """Logarithms of the default images (starts, 1, n, n), and first departures from them."""
+    radius, _ = polar_maps(axis)
+    cores = [torch.sigmoid(4 * (star_radius - radius))]
+    cores += [torch.exp(-0.5 * (radius / (star_radius * w + 0.3)) ** 2) for w in _BLOB_WIDTHS]
+    halo = 0.1 * _unit_flux(torch.exp(-radius / (star_radius + 2))) + 0.05 / radius.numel()
+    starts = (0.85 * _unit_flux(torch.stack(cores)) + halo).log()[:, None]
+    smooth = _gaussian(axis, axis, 1.5)
+    noise = torch.randn(starts.shape, generator=torch.Generator().manual_seed(seed))
+    noise = smooth @ noise @ smooth.T
+    noise /= noise.std()
+    noise[:_PLAIN_STARTS] = 0
+    return starts, noise
+
+
+def _gaussian(to: Tensor, source: Tensor, sigma: float) -> Tensor:
+    return (-0.5 * ((to[:, None] - source) / sigma) ** 2).clamp(min=-25).softmax(1)
+
+
+def _unit_flux(images: Tensor) -> Tensor:
+    return images / images.sum((-2, -1), keepdim=True)

@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+
+import pirates_fast as pf
+
+
+def read(folder, values, errors=None):
+    np.save(folder / "v.npy", values, allow_pickle=True)
+    if errors is not None:
+        np.save(folder / "e.npy", errors)
+    return pf.read_vector(
+        folder / "v.npy", "g18", 750e-9, None if errors is None else folder / "e.npy"
+    )
+
+
+def test_shapes_types_and_gaps(tmp_path):
+    values = np.linspace(0, 1, 2907)
+    assert np.array_equal(read(tmp_path, values[None].astype(">f8")).values, values)
+    assert list(read(tmp_path, values[:969]).coverage.blocks) == ["vis2", "closure"]
+    values[:969] = np.nan
+    assert list(read(tmp_path, values, np.ones(2907)).coverage.blocks)[0] == "q_ratio"
+
+
+@pytest.mark.parametrize(
+    ("values", "errors", "message"),
+    [
+        (np.ones(100), None, "needs 2907 or 969"),
+        (np.ones(2907), np.ones(969), "e.npy"),
+        (np.ones(2907), np.zeros(2907), "positive error"),
+        (np.full(2907, 170.0), None, "radians"),
+        (np.ones(2907, complex), None, "real numbers"),
+        (np.array([None] * 2907), None, "cannot be read"),
+    ],
+)
+def test_refusals(tmp_path, values, errors, message):
+    with pytest.raises(pf.InputError, match=message):
+        read(tmp_path, values, errors)

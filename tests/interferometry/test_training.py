@@ -1,0 +1,63 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import pirates_fast as pf
+from pirates_fast.common.probe_file import open_probes
+from pirates_fast.interferometry.canvas import Canvas
+from pirates_fast.interferometry.examples import make_examples
+from pirates_fast.interferometry.prior import BUNDLED
+
+SETTINGS = pf.TrainSettings(3, 24, batch=6, rate=1e-2, network=pf.NetworkSettings((8, 8, 8)))
+
+
+def test_learns_and_resumes_to_the_same_weights(probe_path, tmp_path):
+    def interrupt(done, total, remark):
+        raise KeyboardInterrupt
+
+    whole = pf.train(probe_path, tmp_path / "whole", SETTINGS, device="cpu")
+    history = whole.recipe["history"]
+    assert history[-1]["training"] < 0.9 * history[0]["training"]
+
+    with pytest.raises(KeyboardInterrupt):
+        pf.train(probe_path, tmp_path / "broken", SETTINGS, device="cpu", progress=interrupt)
+    with pytest.raises(pf.InputError, match="other probes or settings"):
+        pf.train(probe_path, tmp_path / "broken", replace(SETTINGS, seed=1))
+    rounds = []
+    pf.train(
+        probe_path,
+        tmp_path / "broken",
+        SETTINGS,
+        device="cpu",
+        progress=lambda n, *_: rounds.append(n),
+    )
+    resumed = pf.read_prior(tmp_path / "broken")
+    assert rounds == [2, 3]
+    assert resumed.recipe == whole.recipe
+    assert all(map(torch.equal, resumed.network.parameters(), whole.network.parameters()))
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["broken", "whole"]
+
+
+def test_any_fields_give_a_physical_image(probe_path):
+    with open_probes(probe_path) as probes:
+        look = make_examples(probes, range(4), np.random.default_rng(0)).look
+    torch.manual_seed(0)
+    fields = torch.randn(4, 4, 64, 64) * torch.tensor([0.1, 1, 100, 1e4])[:, None, None, None]
+    i, q, u = Canvas((torch.arange(75) - 37) * 0.4, 32, 0.3)(
+        fields, torch.randn(4, 2), look
+    ).unbind(1)
+    assert torch.all(i.double() >= torch.hypot(q.double(), u.double()))
+    assert i.sum((1, 2)).tolist() == pytest.approx([1] * 4, abs=1e-5)
+
+
+def test_the_bundled_prior_is_small_and_made_by_the_default_recipe():
+    recipe = pf.read_prior().recipe
+    settings = {**recipe["training"], "network": pf.NetworkSettings(recipe["training"]["network"])}
+    assert BUNDLED.stat().st_size < 8e6
+    assert pf.TrainSettings(**settings) == pf.TrainSettings()
+    assert (
+        pf.ProbeSettings(*(recipe["probes"][key] for key in ("count", "seed", "noise")))
+        == pf.ProbeSettings()
+    )

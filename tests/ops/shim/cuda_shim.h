@@ -1,0 +1,40 @@
+// Runs unmodified CUDA kernels on the CPU: one std::thread for each thread of a block, and one
+// block after another. The thread sanitiser then sees a missing barrier as a race.
+#pragma once
+
+#include <barrier>
+#include <cstdint>
+#include <thread>
+#include <vector>
+
+#define __global__
+#define __shared__ static
+
+struct ShimIndex {
+  unsigned x;
+};
+
+inline thread_local ShimIndex threadIdx, blockIdx;
+inline thread_local std::barrier<>* block_barrier;
+
+inline void __syncthreads() { block_barrier->arrive_and_wait(); }
+
+struct ShimLaunch {
+  unsigned block_size;
+
+  template <class Kernel, class... Arguments>
+  void operator()(Kernel kernel, int64_t blocks, Arguments... arguments) const {
+    std::barrier<> within(block_size), between(block_size);
+    std::vector<std::jthread> threads;
+    for (unsigned thread = 0; thread < block_size; ++thread) {
+      threads.emplace_back([&, thread] {
+        threadIdx.x = thread;
+        block_barrier = &within;
+        for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) {
+          kernel(arguments...);
+          between.arrive_and_wait();
+        }
+      });
+    }
+  }
+};

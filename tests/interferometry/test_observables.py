@@ -11,7 +11,14 @@ from pirates_fast import StokesObservables
 from pirates_fast.interferometry.augment import square_symmetry, transform_stokes
 from pirates_fast.interferometry.observation import wrap
 
-SCENES = ["bipolar", "clumpy_many", "disc_forward_i65", "ring_i30", "shell_smooth", "spiral_pinwheel"]
+SCENES = [
+    "bipolar",
+    "clumpy_many",
+    "disc_forward_i65",
+    "ring_i30",
+    "shell_smooth",
+    "spiral_pinwheel",
+]
 
 
 @pytest.mark.parametrize("name", SCENES)

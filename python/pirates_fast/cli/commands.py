@@ -136,9 +136,8 @@ def _fit_and_write(observation: Any, options: Namespace, settings: dict[str, Any
     for note in observation.notes:
         print(note)
     size, blocks = result.stokes.shape[-1], result.block_chi2.items()
-    print(
-        f"{size} x {size} pixels of {result.image.pixel_mas:g} mas; prior: {result.settings['prior']}"
-    )
+    prior = result.settings["prior"]
+    print(f"{size} x {size} pixels of {result.image.pixel_mas:g} mas; prior: {prior}")
     if result.star_diameter_mas is not None:
         print(f"star diameter {result.star_diameter_mas:.3g} mas")
     nominal = " against nominal errors" if observation.errors is None else ""

@@ -4,27 +4,44 @@ import torch
 from torch import Tensor, nn
 
 from .canvas import Canvas, spline_matrix, star_radius
-from .first_look import FirstLook
+from .first_look import CELLS, FirstLook, polar_maps
 from .grid import Grid
-from .network import CompactNetwork
+from .network import FIELDS, CompactNetwork
 
 _LIMB_BLUR = 0.7  # σ in pixels: a FWHM of 1.5 pixels, as in the probes, and the pixel's own width
-_ANCHORS = (300.0, 1000.0, 300.0, 300.0)  # per field
-_TOTAL_VARIATION = 300.0
+# χ² of a unit drift in each field; then of a unit relative change in dust and in polarisation.
+_ANCHORS = (1000.0, 1000.0, 3000.0, 500.0, 300.0, 2000.0)
+_UNTRAINED_ANCHORS = (30.0, 300.0, 300.0, 300.0, 0.0, 0.0)
+_DOUBT = 0.2  # the squared relative change beyond which the last two give way
+_DIAMETER_ERROR = 0.02  # relative; of a diameter that the user gives
+_TOTAL_VARIATION = 100.0  # χ² of the sketch's own total variation
+_COMPACTNESS = 500.0  # χ² of moving all flux from the centre to the edge
+_FREE_ANCHOR = 5.0
+_FREE_RANGE = 8.0  # of the logarithm by which the image can depart from the sketch
 
 
 class Generator(nn.Module):
     """Calling one gives Stokes images (planes, n, n) and the penalty."""
 
-    planes: Tensor
-
     def __init__(self, network: CompactNetwork, look: FirstLook, grid: Grid) -> None:
         super().__init__()
         self.network, self.look, self.grid = network, look, grid
-        self.register_buffer("planes", network.planes(look, grid.cells))
+        self.planes = network.planes(look, grid.cells)
+        with torch.no_grad():
+            self.first_fields = network(self.planes, look.summary)[0]
+        knots = torch.arange(2 * grid.cells, device=self.planes.device)
+        binomial = (2.0 - (knots[:, None] - knots).abs()).clamp(min=0)
+        self.smooth = binomial / binomial.sum(1, keepdim=True)
 
-    def outputs(self) -> tuple[Tensor, Tensor]:
-        return self.network(self.planes, self.look.summary)
+    def drift(self) -> tuple[Tensor, Tensor, Tensor]:
+        """How far the fields have moved, each one's mean square, and the network's corrections.
+
+        The filter removes the chequerboard that the last layer makes and the data cannot see.
+        """
+        fields, corrections = self.network(self.planes, self.look.summary)
+        drift = fields - self.first_fields
+        power = drift.square().sum((0, 2, 3)) / (2 * CELLS) ** 2
+        return self.smooth @ drift @ self.smooth.T, power, corrections
 
     def star_diameter_mas(self) -> float | None:
         """The diameter of the star, if it is a component of its own."""
@@ -32,46 +49,74 @@ class Generator(nn.Module):
 
 
 class DustyStarGenerator(Generator):
-    """A star in polarised dust. Its fields are held near where they began, so that what the data
-    do not constrain stays as the prior has it, and noise is not fitted."""
+    """A star in polarised dust. Its fields and image are held near where they began, so that
+    what the data do not constrain stays as the prior has it, and noise is not fitted."""
 
     def __init__(
-        self, network: CompactNetwork, look: FirstLook, grid: Grid, anchored: bool
+        self,
+        network: CompactNetwork,
+        look: FirstLook,
+        grid: Grid,
+        trained: bool,
+        known_diameter_mas: float | None,
     ) -> None:
         super().__init__(network, look, grid)
-        device = look.maps.device
+        device = self.planes.device
         self.canvas = Canvas(grid.axis, grid.cells, _LIMB_BLUR * grid.pixel_cells).to(device)
-        self.anchors = torch.tensor(_ANCHORS, device=device) * (1.0 if anchored else 0.03)
+        anchors = torch.tensor(_ANCHORS if trained else _UNTRAINED_ANCHORS, device=device)
+        self.field_anchors, self.image_anchors = anchors.split([FIELDS, 2])
+        self.outside = self.canvas.radius > look.star_radius + 0.7
         with torch.no_grad():
-            self.first_fields = self.outputs()[0]
+            self.first_stokes = self.canvas(*network(self.planes, look.summary), look)[0]
+        self.first_powers = self._powers(self.first_stokes) + 1e-20
+        self.known_diameter_mas = known_diameter_mas
 
     def forward(self) -> tuple[Tensor, Tensor]:
-        fields, corrections = self.outputs()
-        drift = (fields - self.first_fields).square().sum((0, 2, 3)) / 64**2
-        return self.canvas(fields, corrections, self.look)[0], drift @ self.anchors
+        drift, power, corrections = self.drift()
+        penalty = power @ self.field_anchors
+        if self.known_diameter_mas:
+            excess = self._diameter_mas(corrections) / self.known_diameter_mas - 1
+            penalty = penalty + (excess / _DIAMETER_ERROR) ** 2
+        stokes = self.canvas(self.first_fields + drift, corrections, self.look)[0]
+        change = self._powers(stokes - self.first_stokes) / self.first_powers
+        # The logarithm lets data that plainly contradict the prior overrule it.
+        return stokes, penalty + self.image_anchors @ (_DOUBT * (change / _DOUBT).log1p())
+
+    def _powers(self, stokes: Tensor) -> Tensor:
+        """The summed squares of the dust's intensity and of the polarisation."""
+        return torch.stack([(stokes[0] * self.outside).square().sum(), stokes[1:].square().sum()])
 
     def star_diameter_mas(self) -> float:
-        with torch.no_grad():
-            return 2 * self.grid.cell_mas * float(star_radius(self.outputs()[1], self.look))
+        return self._diameter_mas(self.drift()[2]).item()
+
+    def _diameter_mas(self, corrections: Tensor) -> Tensor:
+        return 2 * self.grid.cell_mas * star_radius(corrections, self.look)[0]
 
 
 class FreeGenerator(Generator):
     """Any positive Stokes I image: a sketch times the exponential of the network's first field,
-    under a light total variation penalty."""
+    under light penalties on total variation and on flux far from the centre."""
 
-    def __init__(self, network: CompactNetwork, look: FirstLook, grid: Grid, sketch: Tensor):
+    def __init__(
+        self, network: CompactNetwork, look: FirstLook, grid: Grid, sketch: Tensor
+    ) -> None:
         super().__init__(network, look, grid)
         self.spline = spline_matrix(2 * grid.axis, 2 * grid.cells).to(sketch.device)
-        self.log_sketch = sketch.log()
+        self.sketch = sketch
+        self.distance = polar_maps(grid.axis / grid.axis[0])[0].to(sketch.device)
+        self.floor = (1e-3 * sketch.max()) ** 2
+        self.sketch_variation = self._variation(sketch)
 
     def forward(self) -> tuple[Tensor, Tensor]:
-        logarithm = self.log_sketch + self.spline @ self.outputs()[0][0, 0] @ self.spline.T
-        image = (
-            logarithm.clamp(min=logarithm.detach().max() - 40)
-            .flatten()
-            .softmax(0)
-            .view_as(logarithm)
-        )
+        drift, power, _ = self.drift()
+        field = self.spline @ drift[0, 0] @ self.spline.T
+        image = self.sketch * (_FREE_RANGE * (field / _FREE_RANGE).tanh()).exp()
+        image = image / image.sum()
+        variation = self._variation(image) / self.sketch_variation
+        spread = (image * self.distance).sum()
+        penalty = _TOTAL_VARIATION * variation + _COMPACTNESS * spread + _FREE_ANCHOR * power[0]
+        return image[None], penalty
+
+    def _variation(self, image: Tensor) -> Tensor:
         slopes = image.diff(dim=0)[:, 1:] ** 2 + image.diff(dim=1)[1:] ** 2
-        variation = (slopes + (1e-3 * image.detach().max()) ** 2).sqrt().sum()
-        return image[None], _TOTAL_VARIATION * variation / (self.grid.pixel_cells / 0.46)
+        return (slopes + self.floor).sqrt().sum()

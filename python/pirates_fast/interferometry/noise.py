@@ -4,28 +4,43 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..common.errors import InputError, require_range
 from .observables import StokesObservables
-from .observation import BLOCKS, PHASE_BLOCKS, Coverage
+from .observation import BLOCKS, PHASE_BLOCKS, Coverage, Observation
 
 _PAPER_SNR = dict(zip(BLOCKS, (25, 3, 12, 3, 12, 3), strict=True))
+_NOMINAL_FLOORS = dict(zip(BLOCKS, (2e-4, 3e-3, 1e-4, 1e-4, 1e-4, 1e-4), strict=True))
 _LEAST_ERROR = 1e-6  # for blocks with no signal at all
 
 
-def paper_errors(coverage: Coverage, values: Tensor, robust: bool = False) -> Tensor:
-    """One error per block: its mean departure from an unpolarised blank, over a fixed factor.
-
-    `robust` takes the median of all blocks but V², which points at a null cannot inflate.
-    """
+def paper_errors(coverage: Coverage, values: Tensor) -> Tensor:
+    """One error per block: its mean departure from an unpolarised blank, over a fixed factor."""
     errors = torch.empty_like(values)
     for name, part in coverage.slices.items():
-        signal = (values[..., part] - float(name.endswith("ratio"))).abs()
-        level = signal.median(-1).values if robust and name != "vis2" else signal.mean(-1)
-        errors[..., part] = (level[..., None] / _PAPER_SNR[name]).clamp(min=_LEAST_ERROR)
+        level = _signal(name, values[..., part]).mean(-1, keepdim=True)
+        errors[..., part] = (level / _PAPER_SNR[name]).clamp(min=_LEAST_ERROR)
     return errors
+
+
+def nominal_errors(observation: Observation) -> np.ndarray:
+    """Stand-ins for unknown errors, which make χ² a mean squared error on standardised blocks.
+
+    They are the paper's, but from medians, which points at a null cannot inflate, and with floors
+    for blocks that hold no signal.
+    """
+    errors = np.empty(len(observation))
+    for name, part in observation.coverage.slices.items():
+        level = _signal(name, torch.from_numpy(observation.values[part])).median().item()
+        errors[part] = max(level / _PAPER_SNR[name], _NOMINAL_FLOORS[name])
+    return errors
+
+
+def _signal(block: str, values: Tensor) -> Tensor:
+    return (values - float(block.endswith("ratio"))).abs()
 
 
 @dataclass(frozen=True)

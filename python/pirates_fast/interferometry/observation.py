@@ -30,7 +30,7 @@ class Samples:
     wavelength: np.ndarray  # metres
     angle: np.ndarray = field(default_factory=lambda: np.zeros(()))  # of +Q, radians east of north
     mjd: np.ndarray = field(default_factory=lambda: np.zeros(()))
-    stations: np.ndarray | None = None  # (n, 2) or (n, 3), counted from 0; labels only
+    stations: np.ndarray = field(default_factory=lambda: np.zeros(0))  # (n, 2 or 3); labels from 0
 
     def __post_init__(self) -> None:
         uv = np.array(self.uv, float)
@@ -45,7 +45,7 @@ class Samples:
         if len(uv):
             for extreme in self.wavelength.min(), self.wavelength.max():
                 require_range("the wavelength in metres", extreme, 1e-8, 1)
-        ends = np.arange(uv.ndim) if self.stations is None else np.array(self.stations, int)
+        ends = np.array(self.stations, int) if np.size(self.stations) else np.arange(uv.ndim)
         object.__setattr__(self, "stations", np.broadcast_to(ends, (len(uv), uv.ndim)))
 
     def __len__(self) -> int:

@@ -17,7 +17,7 @@ from .grid import choose_grid
 from .image import StokesImage
 from .misfit import Misfit
 from .network import CompactNetwork, NetworkSettings
-from .noise import paper_errors
+from .noise import nominal_errors
 from .observables import StokesObservables
 from .observation import Observation
 from .prior import BUNDLED, read_prior
@@ -25,7 +25,7 @@ from .result import Result
 from .sketch import sketch
 
 _TRAINED = Schedule(2e-4, 700, 200, 120, (0.02, 1e-3), 0.01)
-_UNTRAINED = Schedule(4e-3, 1000, 300, 200, (0.01, 1e-4), 0.005)
+_UNTRAINED = Schedule(3e-3, 1000, 300, 200, (0.01, 1e-4), 0.005)
 _UNTRAINED_NETWORK = NetworkSettings((16, 32, 48))
 
 
@@ -62,7 +62,7 @@ def reconstruct(
 
     errors = observation.errors
     if errors is None:
-        errors = paper_errors(coverage, torch.from_numpy(observation.values), robust=True).numpy()
+        errors = nominal_errors(observation)
     values, sigma = (torch.from_numpy(vector).float() for vector in (observation.values, errors))
     radius = torch.tensor([(star_diameter_mas or np.nan) / 2])
     look = first_look(coverage, values[None], sigma[None], radius).apply(lambda x: x.to(where))
@@ -75,7 +75,7 @@ def reconstruct(
     generator: Generator
     with torch.enable_grad():
         if dusty:
-            generator = DustyStarGenerator(network, look, grid, anchored=prior != "none")
+            generator = DustyStarGenerator(network, look, grid, prior != "none", star_diameter_mas)
         else:
             start = sketch(coverage, values, sigma, float(look.star_radius), grid, seed)
             generator = FreeGenerator(network, replace(look, maps=0 * look.maps), grid, start)

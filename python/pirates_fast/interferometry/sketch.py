@@ -30,8 +30,8 @@ def sketch(
     device = values.device
     size = max(4, round(grid.size * grid.pixel_cells / _PIXEL))
     axis = (torch.arange(size) - size // 2) * _PIXEL
-    starts, latent = _starts(axis, star_radius, seed)
-    starts, latent = starts.to(device), latent.to(device).requires_grad_()
+    starts = _starts(axis, star_radius).to(device)
+    latent = _departures(axis, seed).to(device).requires_grad_()
     smooth = _gaussian(axis, axis, _BLUR).to(device)
     misfit = Misfit(StokesObservables(coverage, _PIXEL * grid.cell_mas, size), values, errors)
     optimiser = torch.optim.Adam([latent], betas=(0.9, 0.99), eps=1e-12)
@@ -48,24 +48,29 @@ def sketch(
         optimiser.step()
     scores = scores.detach().nan_to_num(torch.inf)
     scores[0] -= _DISC_ADVANTAGE
-    enlarge = _gaussian(grid.axis, axis, _BLUR).to(device)
-    image = enlarge @ images[scores.argmin(), 0].detach() @ enlarge.T
-    return _unit_flux(_unit_flux(image) + 1e-3 / image.numel())
+    best, enlarge = int(scores.argmin()), _gaussian(grid.axis, axis, _BLUR).to(device)
+    start = _starts(grid.axis, star_radius)[best, 0].to(device)
+    logarithm = start + enlarge @ latent[best, 0].detach() @ enlarge.T
+    return logarithm.flatten().softmax(0).view_as(logarithm)
 
 
-def _starts(axis: Tensor, star_radius: float, seed: int) -> tuple[Tensor, Tensor]:
-    """Logarithms of the default images (starts, 1, n, n), and first departures from them."""
+def _starts(axis: Tensor, star_radius: float) -> Tensor:
+    """Logarithms of the default images (starts, 1, n, n)."""
     radius, _ = polar_maps(axis)
-    cores = [torch.sigmoid(4 * (star_radius - radius))]
+    cores = [torch.sigmoid((star_radius - radius) / min(0.25, star_radius / 3))]
     cores += [torch.exp(-0.5 * (radius / (star_radius * w + 0.3)) ** 2) for w in _BLOB_WIDTHS]
     halo = 0.1 * _unit_flux(torch.exp(-radius / (star_radius + 2))) + 0.05 / radius.numel()
-    starts = (0.85 * _unit_flux(torch.stack(cores)) + halo).log()[:, None]
+    return (0.85 * _unit_flux(torch.stack(cores)) + halo).log()[:, None]
+
+
+def _departures(axis: Tensor, seed: int) -> Tensor:
+    """Smooth random fields that set the later starts apart."""
+    shape = 1 + len(_BLOB_WIDTHS), 1, len(axis), len(axis)
     smooth = _gaussian(axis, axis, 1.5)
-    noise = torch.randn(starts.shape, generator=torch.Generator().manual_seed(seed))
-    noise = smooth @ noise @ smooth.T
+    noise = smooth @ torch.randn(shape, generator=torch.Generator().manual_seed(seed)) @ smooth.T
     noise /= noise.std()
     noise[:_PLAIN_STARTS] = 0
-    return starts, noise
+    return noise
 
 
 def _gaussian(to: Tensor, source: Tensor, sigma: float) -> Tensor:

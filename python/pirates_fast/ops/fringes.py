@@ -61,7 +61,7 @@ class Fringes:
     @property
     def analysed(self) -> np.ndarray:
         """Which fringes have an analyser."""
-        return self.analyser.any(0)
+        return np.abs(self.analyser).sum(0) > 0
 
     @property
     def is_phase(self) -> np.ndarray:

@@ -36,7 +36,7 @@ def image_hdu(image: StokesImage, kind: type = fits.PrimaryHDU) -> fits.PrimaryH
 def read_image(path: Path | str, pixel_mas: float | None = None) -> StokesImage:
     """The first image in a file: I alone, or I, Q, U and an ignored V.
 
-    `pixel_mas` takes the place of the header's pixel size. Without a WCS, north is up and east left.
+    `pixel_mas` takes the place of the header's pixel size. Without a WCS, east is left.
     """
     with open_fits(path, "a FITS image") as hdus:
         hdu = next((h for h in hdus if h.is_image and h.header["NAXIS"] >= 2), None)

@@ -38,7 +38,7 @@ def write_oifits(observation: Observation, path: Path | str, overwrite: bool = F
             "INSMODE": "POLARIMETRY" if coverage.polarised else "INTENSITY",
         }
     )
-    stations = np.unique(np.concatenate([np.ravel(samples.stations) for samples in blocks]))
+    stations = np.unique(np.concatenate([samples.stations.ravel() for samples in blocks]))
     channels = [("EFF_WAVE", "E", "m", wavelengths), ("EFF_BAND", "E", "m", 0 * wavelengths)]
     hdus = [
         primary,
@@ -113,7 +113,7 @@ def _data_columns(
 ) -> list[tuple]:
     """Measurements that differ only in wavelength share a row; its gaps are flagged."""
     layout, uv = TABLES[block], samples.uv.reshape(len(samples), -1)
-    ends = np.searchsorted(stations, np.asarray(samples.stations)) + 1
+    ends = np.searchsorted(stations, samples.stations) + 1
     channel = np.searchsorted(wavelengths, samples.wavelength.astype(np.float32))
     first, row = _rows(np.column_stack([uv, ends, samples.mjd, samples.angle]), channel)
     grid = np.full((2, len(first), len(wavelengths)), np.nan)

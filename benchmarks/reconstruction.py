@@ -1,0 +1,124 @@
+"""Accuracy, time and memory of the whole `pirates reconstruct` command.
+
+python benchmarks/reconstruction.py [--scenes 18] [--prior FILE]
+
+With PIRATES_TEST_DATA set, it also runs the RADMC-3D scenes and three public OIFITS files.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from astropy.io import fits
+
+import pirates_fast as pf
+import scores
+
+
+def isolated(function, *arguments):
+    """Call in another process: a command's peak memory starts from that of its parent."""
+    with ProcessPoolExecutor(1) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def budget_unit():
+    from timing import paper_step_seconds
+
+    return paper_step_seconds()
+
+
+def simulate(number, path):
+    from scenes import scene
+
+    kind, stokes, radius = scene(number)
+    image, coverage = pf.StokesImage(stokes, 2.0), pf.mask_coverage("g18", 750e-9)
+    pf.write_oifits(pf.observe(image, coverage, pf.PaperNoise(), number), path, overwrite=True)
+    return kind, stokes, radius
+
+
+def run(folder, *arguments):
+    """The result's HDUs, and the command's seconds and peak megabytes."""
+    output = folder / "result.fits"
+    command = [sys.executable, "-m", "pirates_fast", "reconstruct", *arguments, "-o", output]
+    start = time.perf_counter()
+    process = subprocess.Popen(
+        [*command, "--overwrite"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    seconds = time.perf_counter() - start
+    assert os.waitstatus_to_exitcode(status) in (0, 3), command
+    megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    return fits.HDUList.fromstring(output.read_bytes()), seconds, megabytes
+
+
+def dusty_stars(folder, cases, prior):
+    print(f"{'':18}stage 1: pol.  dust  final: pol.  dust  diameter  χ²/N      s     MB")
+    rows = []
+    for name, truth, radius, arguments in cases:
+        hdus, *cost = run(folder, *arguments, "--pixel", "2mas", "--size", "128", "--prior", prior)
+        errors = [scores.stokes_errors(hdus[k].data, truth, radius) for k in ("STAGE1", 0)]
+        header = hdus[0].header
+        rows.append([*np.ravel(errors), header["STARDIAM"] / radius / 2, header["CHI2"], *cost])
+        show(name, rows[-1], "" if header["FITOK"] else "  FAILED")
+    for summary in np.median, np.max:
+        show(summary.__name__, summary(rows, 0), "")
+
+
+def show(name, row, remark):
+    form = "{:18}{:13.3f}{:6.3f}{:13.3f}{:6.3f}{:10.3f}{:6.3g}{:7.1f}{:7.0f}"
+    print(form.format(name, *row) + remark, flush=True)
+
+
+def own_cases(folder, count):
+    for number in range(count):
+        kind, truth, radius = isolated(simulate, number, folder / "scene.oifits")
+        yield f"{number} {kind}", truth, radius, [folder / "scene.oifits"]
+
+
+def radmc_cases(data):
+    for path in sorted(data.glob("scenes/*.fits")):
+        truth, header = fits.getdata(path, header=True)
+        vector = [path.with_suffix(".noisy.npy"), "--errors", path.with_suffix(".errors.npy")]
+        yield (
+            path.stem,
+            truth,
+            header["STARRAD"],
+            [*vector, "--mask", "g18", "--wavelength", "750nm"],
+        )
+
+
+def public_files(folder, data):
+    truth = fits.getdata(data / "oifits/contest2004_data1_truth.fits")
+    measures = {
+        "contest2004_data1": ("error", lambda *image: scores.contest_error(*image, truth)),
+        "pionier_piGru": ("diameter", scores.disc_diameter),
+        "contest2008_binary": ("mas, degrees, ratio", lambda *image: scores.companion(*image, 1.5)),
+    }
+    for name, (label, measure) in measures.items():
+        hdus, seconds, megabytes = run(folder, data / f"oifits/{name}.oifits")
+        header = hdus[0].header
+        cost = f"{seconds:.1f} s, {megabytes:.0f} MB"
+        value = np.round(measure(hdus[0].data[0].astype(float), header["CDELT2"] * 3600e3), 3)
+        print(f"{name}: {label} {value}, χ²/N {header['CHI2']:.2f}, {cost}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scenes", type=int, default=18)
+    parser.add_argument("--prior", default="bundled")
+    options = parser.parse_args()
+    print(f"50 Adam steps of the paper's network: {50 * isolated(budget_unit):.1f} s")
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        if "PIRATES_TEST_DATA" in os.environ:
+            data = Path(os.environ["PIRATES_TEST_DATA"])
+            dusty_stars(folder, radmc_cases(data), options.prior)
+            public_files(folder, data)
+        if options.scenes:
+            dusty_stars(folder, own_cases(folder, options.scenes), options.prior)

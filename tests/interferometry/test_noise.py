@@ -3,7 +3,8 @@ import pytest
 import torch
 
 import pirates_fast as pf
-from pirates_fast.interferometry.observation import BLOCKS, wrap
+from pirates_fast.common.units import wrap
+from pirates_fast.interferometry.observation import BLOCKS
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ from scipy.special import j1
 
 from oracle import MAS, random_stokes
 from pirates_fast import StokesObservables
+from pirates_fast.common.units import wrap
 from pirates_fast.interferometry.augment import square_symmetry, transform_stokes
-from pirates_fast.interferometry.observation import wrap
 
 SCENES = [
     "bipolar",

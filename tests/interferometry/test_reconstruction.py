@@ -78,12 +78,32 @@ def test_impossible_data_are_reported_as_a_failure(observation):
     assert "q_phase" in pf.reconstruct(replace(observation, values=shuffled), steps=150).failure
 
 
+def test_wild_points_spoil_neither_stage(scene, observation):
+    values = observation.values.copy()
+    values[[3, G18.slices["q_ratio"].start + 7]] = 1e4, 50
+    result = pf.reconstruct(replace(observation, values=values), steps=150)
+    for image in result.stage1, result.image:
+        assert scores.stokes_errors(image.stokes, scene.stokes, 11)[0] < 0.12
+    assert (result.failure, result.outliers.sum()) == (None, 2)
+
+
+def test_noisy_data_without_errors_do_not_fail(scene):
+    noisy = pf.observe(scene, G18, pf.PaperNoise(3))
+    assert pf.reconstruct(replace(noisy, errors=None), steps=60).failure is None
+
+
 def test_seeds_repeat_and_leave_torch_alone(observation):
     state = torch.get_rng_state()
     with torch.no_grad():
         a, b, c = (
             pf.reconstruct(observation, prior="none", steps=5, seed=s).stokes for s in (1, 1, 2)
         )
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert np.array_equal(a, pf.reconstruct(observation, prior="none", steps=5, seed=1).stokes)
+        assert torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
     assert np.array_equal(a, b)
     assert not np.array_equal(a, c)
     assert torch.equal(state, torch.get_rng_state())

@@ -1,5 +1,6 @@
 """Each command, as a short call of the public API."""
 
+import re
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -113,12 +114,12 @@ def _check_output(path: Path, overwrite: bool, *inputs: Path | str | None) -> No
 
 
 def _figure_path(output: Path) -> Path:
-    return Path(str(output).removesuffix(".gz")).with_suffix(".png")
+    return output.with_name(re.sub(r"(?i)(\.fits?|\.fts)?(\.gz)?$", "", output.name) + ".png")
 
 
 def _check_result_paths(options: Namespace, *inputs: Path | str | None) -> None:
     _check_output(options.output, options.overwrite, *inputs)
-    if options.output.suffix.lower() == ".png":
+    if options.output.suffix.lower() in (".png", ".zip"):
         raise InputError(
             "the output is a FITS file, such as out.fits; the PNG is written beside it"
         )
@@ -133,21 +134,14 @@ def _fit_and_write(observation: Any, options: Namespace, settings: dict[str, Any
     figure = _figure_path(options.output)
     api.write_result(result, options.output, options.overwrite)
     api.plot_result(result, figure, options.overwrite)
-    for note in observation.notes:
-        print(note)
     size, blocks = result.stokes.shape[-1], result.block_chi2.items()
     prior = result.settings["prior"]
     print(f"{size} x {size} pixels of {result.image.pixel_mas:g} mas; prior: {prior}")
     if result.star_diameter_mas is not None:
         print(f"star diameter {result.star_diameter_mas:.3g} mas")
-    nominal = " against nominal errors" if observation.errors is None else ""
-    print(
-        f"chi2/N {result.chi2:.3g}{nominal} ({', '.join(f'{name} {x:.3g}' for name, x in blocks)})"
-    )
-    if result.outliers:
-        print(
-            f"{result.outliers} of {len(observation)} measurements lie beyond 5 errors of the model"
-        )
+    print(f"chi2/N {result.chi2:.3g} ({', '.join(f'{name} {x:.3g}' for name, x in blocks)})")
+    for note in result.notes:
+        print(note)
     print(f"wrote {options.output} and {figure}")
     if result.failure:
         print(f"pirates: the fit failed: {result.failure}", file=sys.stderr)

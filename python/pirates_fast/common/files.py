@@ -12,8 +12,8 @@ from .errors import InputError
 def check_output(path: Path | str, overwrite: bool) -> None:
     """Refuse a path that cannot be written. Call it before long work, too."""
     path = Path(path)
-    if path.is_dir():
-        raise InputError(f"{path} is a folder; give a file name")
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is a folder or a device; give a file name")
     if path.exists() and not overwrite:
         raise InputError(f"{path} exists; choose another name or pass --overwrite")
     if not path.parent.is_dir():

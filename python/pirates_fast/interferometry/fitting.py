@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from ..common.errors import InputError
 from ..common.progress import Progress
 from .generators import Generator
 from .misfit import Misfit
@@ -51,8 +52,8 @@ def fit(
         optimiser.zero_grad()
         # The logarithm keeps gradients of one size while the loss falls by decades.
         loss.log().backward()
-        if not math.isfinite(torch.nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)):
-            break
+        if not math.isfinite(torch.nn.utils.clip_grad_norm_(weights, 1.0)):
+            raise InputError(f"the fit diverged at step {step}; check the data's values and errors")
         rate = schedule.rate * min(1, (step + 1) / _WARM_UP, (end - step) / cooling)
         optimiser.param_groups[0]["lr"] = rate
         optimiser.step()

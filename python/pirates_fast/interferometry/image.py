@@ -24,5 +24,7 @@ class StokesImage:
             raise InputError(f"the image has {bad} values that are not finite")
         if stokes[0].sum() <= 0:
             raise InputError("the image has no flux in Stokes I")
+        if (abs(stokes[1:].sum((1, 2))) >= stokes[0].sum()).any():
+            raise InputError("the planes cannot be I, Q, U: the total Q or U is as large as I")
         require_range("the pixel size in mas", self.pixel_mas, 1e-9)
         object.__setattr__(self, "stokes", stokes)

@@ -51,4 +51,4 @@ def mask_coverage(
 
     baselines, triangles = samples(2), samples(3)
     names = BLOCKS if polarised else INTENSITY_BLOCKS
-    return Coverage({n: triangles if n in PHASE_BLOCKS else baselines for n in names}, holes)
+    return Coverage({n: triangles if n in PHASE_BLOCKS else baselines for n in names}, on_sky)

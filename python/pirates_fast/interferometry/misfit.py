@@ -9,6 +9,9 @@ from ..ops.observables import ObservablesOp
 from .observables import StokesObservables
 from .observation import PHASE_BLOCKS
 
+_NULL_VIS2 = 1e-4
+_TAIL = 9.0  # ν
+
 
 class Misfit:
     """The mean of ν log(1 + r²/ν) over residuals r in units of their errors: χ²/N for small r.
@@ -18,10 +21,8 @@ class Misfit:
     visibility would cause. A fit starts soft, and so can carry a null across a baseline.
     """
 
-    def __init__(
-        self, model: StokesObservables, values: Tensor, errors: Tensor, tail: float = 9
-    ) -> None:
-        self._model, self._tail = model, tail
+    def __init__(self, model: StokesObservables, values: Tensor, errors: Tensor) -> None:
+        self._model = model
         fringes, device = model.op.fringes, values.device
         self._is_phase = torch.tensor(model.coverage.within(PHASE_BLOCKS), device=device)
         legs = fringes.terms % len(fringes.point)
@@ -38,7 +39,7 @@ class Misfit:
 
     def soften(self, stokes: Tensor, uncertainty: float) -> None:
         """Widen the errors for this uncertainty in the visibilities of an image like `stokes`."""
-        inverse = (1 / (self._powers(stokes.detach()[..., :1, :, :]) + 1e-12))[..., self._points]
+        inverse = 1 / (self._leg_powers(stokes) + 1e-12)
         relative = uncertainty**2 * torch.where(self._is_phase, inverse.sum(-2), inverse[..., 0, :])
         # A differential is in error by that share of itself, and V² by twice that share.
         signal = torch.where(self._is_phase, self._values, self._values - 1)
@@ -52,9 +53,32 @@ class Misfit:
         self._weights = (self._errors**2 + extra).rsqrt()
 
     def __call__(self, stokes: Tensor) -> Tensor:
+        residuals = self._weights * self._differences(stokes)
+        return _TAIL * (residuals.square() / _TAIL).log1p().mean(-1)
+
+    def near_null(self, stokes: Tensor) -> Tensor:
+        """Which ratios and phases use a baseline where this image's V² is below _NULL_VIS2."""
+        return self._weakest_leg(stokes) < _NULL_VIS2
+
+    def wild(self, stokes: Tensor) -> Tensor:
+        """Which points lie too far from a rough image for noise, dust or a null to explain."""
+        unpolarised = stokes.detach() * stokes.new_tensor([1, 0, 0][: len(stokes)])[:, None, None]
+        miss = self._differences(unpolarised).abs()
+        in_visibility = miss * self._weakest_leg(stokes).sqrt()
+        blocks = (in_visibility[part] for part in self._model.slices.values())
+        far = [block > (10 * block.cpu().quantile(0.95)).clamp(min=0.3).item() for block in blocks]
+        return torch.cat(far) & (miss > 5 * self._errors)
+
+    def _differences(self, stokes: Tensor) -> Tensor:
         difference = self._model(stokes) - self._values
         # The chord equals the wrapped difference when that is small, and has no jump at ±π.
-        residuals = self._weights * torch.where(
-            self._is_phase, 2 * (difference / 2).sin(), difference
-        )
-        return self._tail * (residuals.square() / self._tail).log1p().mean(-1)
+        return torch.where(self._is_phase, 2 * (difference / 2).sin(), difference)
+
+    def _weakest_leg(self, stokes: Tensor) -> Tensor:
+        """The lowest V² that each ratio or phase is divided by; 1 for V² itself."""
+        legs = self._leg_powers(stokes)
+        return torch.where(self._is_phase, legs.amin(0), torch.where(self._analysed, legs[0], 1))
+
+    def _leg_powers(self, stokes: Tensor) -> Tensor:
+        """V² (..., 3, n) on each measurement's legs; a power has only the first."""
+        return self._powers(stokes.detach()[..., :1, :, :])[..., self._points]

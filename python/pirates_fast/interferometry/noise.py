@@ -1,6 +1,5 @@
 """Models of measurement noise."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -9,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ..common.errors import InputError, require_range
+from ..common.units import wrap
 from .observables import StokesObservables
 from .observation import BLOCKS, PHASE_BLOCKS, Coverage, Observation
 
@@ -27,7 +27,7 @@ def paper_errors(coverage: Coverage, values: Tensor) -> Tensor:
 
 
 def nominal_errors(observation: Observation) -> np.ndarray:
-    """Stand-ins for unknown errors, which make χ² a mean squared error on standardised blocks.
+    """Stand-ins for unknown errors, which standardise each block by its own signal.
 
     They are the paper's, but from medians, which points at a null cannot inflate, and with floors
     for blocks that hold no signal.
@@ -123,4 +123,4 @@ Noise = PaperNoise | BlockNoise | VisibilityNoise
 def _perturb(coverage: Coverage, exact: Tensor, errors: Tensor, random: torch.Generator) -> Tensor:
     noisy = exact + errors * torch.randn(exact.shape, dtype=exact.dtype, generator=random)
     is_phase = torch.from_numpy(coverage.within(PHASE_BLOCKS))
-    return noisy - 2 * math.pi * is_phase * torch.round(noisy / (2 * math.pi))
+    return torch.where(is_phase, wrap(noisy), noisy)

@@ -7,19 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from ..common.errors import InputError, require_range
-from ..common.units import MAS
+from ..common.units import MAS, wrap
 
 BLOCKS = ("vis2", "closure", "q_ratio", "q_phase", "u_ratio", "u_phase")
 """The kinds of measurement, in the order of every vector."""
 
 PHASE_BLOCKS = ("closure", "q_phase", "u_phase")
 INTENSITY_BLOCKS = ("vis2", "closure")
-MAX_MEASUREMENTS = 2_000_000
-
-
-def wrap(phase: np.ndarray) -> np.ndarray:
-    """Angles brought into [-π, π]."""
-    return phase - 2 * np.pi * np.round(phase / (2 * np.pi))
+MAX_MEASUREMENTS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +68,7 @@ class Coverage:
     """Any set of measurements, without their values. Any block may be missing."""
 
     blocks: Mapping[str, Samples]
-    holes: np.ndarray | None = None  # (stations, 2) in metres, if the array is a known mask
+    holes: np.ndarray | None = None  # (stations, 2) in metres east and north, for a mask
 
     def __post_init__(self) -> None:
         for name, samples in self.blocks.items():
@@ -130,11 +125,16 @@ class Coverage:
 
 @dataclass(frozen=True)
 class Target:
-    """The star that was observed."""
+    """The star that was observed. An unknown or impossible position becomes (0, 0)."""
 
     name: str = "unknown"
     ra_deg: float = 0.0
     dec_deg: float = 0.0
+
+    def __post_init__(self) -> None:
+        known = np.isfinite(self.ra_deg) and abs(self.dec_deg) <= 90
+        for name in "ra_deg", "dec_deg":
+            object.__setattr__(self, name, float(getattr(self, name)) if known else 0.0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -52,6 +52,8 @@ def plot_result(result: Result, path: Path | str, overwrite: bool = False) -> No
     fits[0, 0].legend(fontsize="small")
     nominal = " (nominal errors)" if result.observation.errors is None else ""
     title = f"{result.image.target.name}: χ²/N = {result.chi2:.3g}{nominal}"
+    if result.near_null.any():
+        title += f"; {result.chi2_away_from_nulls:.3g} away from visibility nulls"
     if result.failure:
         title += f"\nFIT FAILED: {result.failure}"
     figure.suptitle(title, y=0.99, color="red" if result.failure else "black", parse_math=False)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..common.devices import choose_device
+from ..common.devices import choose_device, float32_autograd
 from ..common.errors import MAX_SEED, InputError, require_range
 from ..common.progress import Progress, silent
 from .first_look import first_look
@@ -22,6 +22,7 @@ from .observables import StokesObservables
 from .observation import Observation
 from .prior import BUNDLED, read_prior
 from .result import Result
+from .simulate import exact_values
 from .sketch import sketch
 
 _TRAINED = Schedule(2e-4, 700, 200, 120, (0.02, 1e-3), 0.01)
@@ -29,6 +30,7 @@ _UNTRAINED = Schedule(3e-3, 1000, 300, 200, (0.01, 1e-4), 0.005)
 _UNTRAINED_NETWORK = NetworkSettings((16, 32, 48))
 
 
+@float32_autograd()
 def reconstruct(
     observation: Observation,
     *,
@@ -60,30 +62,33 @@ def reconstruct(
     _check_stokes_i(observation, star_diameter_mas, grid.size * grid.pixel_mas)
     where = choose_device(device)
 
-    errors = observation.errors
-    if errors is None:
-        errors = nominal_errors(observation)
+    errors = nominal_errors(observation) if observation.errors is None else observation.errors
     values, sigma = (torch.from_numpy(vector).float() for vector in (observation.values, errors))
-    radius = torch.tensor([(star_diameter_mas or np.nan) / 2])
-    look = first_look(coverage, values[None], sigma[None], radius).apply(lambda x: x.to(where))
-    values, sigma = values.to(where), sigma.to(where)
-
+    model = StokesObservables(coverage, grid.pixel_mas, grid.size)
+    misfit = Misfit(model, values.to(where), sigma.to(where))
     if prior == "none":
         network = CompactNetwork(_UNTRAINED_NETWORK, seed).to(where)
     else:
         network = read_prior(BUNDLED if prior == "bundled" else prior).network.to(where)
-    generator: Generator
-    with torch.enable_grad():
+
+    def start(ignored: Tensor) -> Generator:
+        radius = torch.tensor([(star_diameter_mas or np.nan) / 2])
+        trusted = values.masked_fill(ignored, 0)[None], sigma.masked_fill(ignored, torch.inf)[None]
+        look = first_look(coverage, *trusted, radius).apply(lambda x: x.to(where))
         if dusty:
-            generator = DustyStarGenerator(network, look, grid, prior != "none", star_diameter_mas)
-        else:
-            start = sketch(coverage, values, sigma, float(look.star_radius), grid, seed)
-            generator = FreeGenerator(network, replace(look, maps=0 * look.maps), grid, start)
-        first = generator()[0].detach()
-        model = StokesObservables(coverage, grid.pixel_mas, grid.size)
-        final, taken = fit(generator, Misfit(model, values, sigma), schedule, progress)
-    if not final.isfinite().all():
-        raise InputError("the fit diverged; check the data's values, errors and units")
+            return DustyStarGenerator(network, look, grid, prior != "none", star_diameter_mas)
+        rough = sketch(
+            coverage, values.to(where), sigma.to(where), float(look.star_radius), grid, seed
+        )
+        return FreeGenerator(network, replace(look, maps=0 * look.maps), grid, rough)
+
+    # The first look is a least-squares fit, so it must not see wild points. Stage 2 sees them all.
+    impossible = torch.from_numpy(coverage.within(["vis2"])) & ((values - 0.5).abs() > 1)
+    generator = start(impossible)
+    if prior != "none" and (wild := misfit.wild(generator()[0]).cpu()).any():
+        generator = start(impossible | wild)
+    first = generator()[0].detach()
+    final, taken = fit(generator, misfit, schedule, progress)
 
     def as_image(stokes: Tensor) -> StokesImage:
         planes = stokes[: 3 if coverage.polarised else 1].cpu().numpy()
@@ -102,11 +107,12 @@ def reconstruct(
         image=image,
         stage1=as_image(first),
         observation=observation,
-        model=model(torch.from_numpy(image.stokes)).numpy(),
+        model=exact_values(image, coverage),
         errors=errors,
+        near_null=misfit.near_null(final).cpu().numpy(),
         star_diameter_mas=generator.star_diameter_mas(),
         steps=taken,
-        backend=model.backend(values.device),
+        backend=model.backend(final.device),
         device=str(where),
         settings=settings,
     )
@@ -117,6 +123,7 @@ def _check_stokes_i(observation: Observation, diameter_mas: float | None, field_
     if diameter_mas is not None:
         require_range("the star's diameter in mas", diameter_mas, field_mas / 1e6, field_mas)
     elif "vis2" not in slices:
-        raise InputError("the data have no V² to size the star by; give --star-diameter")
+        problem = "the data have no V² to size the star by; give --star-diameter"
+        raise InputError("; ".join([*observation.notes, problem]))
     if "vis2" in slices and not (observation.values[slices["vis2"]] > 0).any():
         raise InputError("no V² is above zero, so there is no signal to make an image from")

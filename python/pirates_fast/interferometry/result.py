@@ -9,9 +9,7 @@ import numpy as np
 from .image import StokesImage
 from .observation import Observation
 
-POOR_CHI2 = 3.0
-"""Residuals that are typically as large as this χ²/N implies make a fit a failure."""
-
+_POOR_CHI2 = 3.0  # residuals typical of this χ²/N make a fit a failure
 _MEDIAN_CHI2 = 0.4549  # of one degree of freedom
 
 
@@ -24,6 +22,7 @@ class Result:
     observation: Observation
     model: np.ndarray  # the observables of `image`, computed in float64
     errors: np.ndarray  # those of the observation, or the nominal ones that stood in for them
+    near_null: np.ndarray  # which ratios and phases lie at a null of the image's visibility
     star_diameter_mas: float | None  # only a prior keeps the star apart
     steps: int
     backend: str
@@ -52,25 +51,54 @@ class Result:
         return {name: float(np.mean(self.residuals[part] ** 2)) for name, part in parts.items()}
 
     @property
-    def outliers(self) -> int:
-        """How many measurements lie more than 5σ from the model."""
-        return int(np.count_nonzero(abs(self.residuals) > 5))
+    def chi2_away_from_nulls(self) -> float:
+        """χ²/N without the ratios and phases at visibility nulls, where errors mean little."""
+        return float(np.sum(self.residuals[~self.near_null] ** 2) / max(1, np.sum(~self.near_null)))
+
+    @property
+    def outliers(self) -> np.ndarray:
+        """Which measurements lie more than 5σ from the model, other than at a null."""
+        return (abs(self.residuals) > 5) & ~self.near_null
 
     @property
     def failure(self) -> str | None:
         """Why the image should not be trusted, if the data say so.
 
-        The test is on each block's median residual, which a few outliers cannot sway.
+        Each block is judged by its median residual and its share of outliers, so a few wild points
+        fail nothing. Without errors, only a gross miss of V² can be told from noise.
         """
-        for name, part in self.observation.coverage.slices.items():
-            square = self.residuals[part] ** 2
+        slices = self.observation.coverage.slices
+        if self.observation.errors is None:
+            part = slices.get("vis2", slice(0))
+            data, model = self.observation.values[part], self.model[part]
+            missed = abs(model - data).sum() > 0.3 * abs(data).sum()
+            return "the image misses the vis2 data by over 30%" if missed else None
+        for name, part in slices.items():
+            square, outliers = self.residuals[part] ** 2, self.outliers[part].sum()
             typical = np.median(square) / _MEDIAN_CHI2
             # The median of few points scatters, by about 2.3 / √N in this measure.
-            if not typical <= POOR_CHI2 * (1 + 4.6 / np.sqrt(len(square))):
+            if typical > _POOR_CHI2 * (1 + 4.6 / np.sqrt(len(square))):
+                return f"the image misses the {name} data by typically {typical**0.5:.1f} errors"
+            if outliers > max(3, len(square) // 10):
                 return (
-                    f"the image misses the {name} data by typically "
-                    f"{np.sqrt(typical):.1f} times their errors"
+                    f"the image misses {outliers} of {len(square)} {name} points by over 5 errors"
                 )
-        if self.outliers > max(3, len(self.model) // 10):
-            return f"the image misses {self.outliers} of {len(self.model)} points by over 5 errors"
         return None
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader of the image should know, short of a failure."""
+        notes = list(self.observation.notes)
+        if self.observation.errors is None:
+            notes.append("the data have no errors, so chi2 is against nominal ones")
+        elif count := self.outliers.sum():
+            notes.append(f"{count} of {len(self.model)} measurements are missed by over 5 errors")
+        if count := self.near_null.sum():
+            notes.append(
+                f"{count} ratios and phases lie at a visibility null; "
+                f"without them chi2/N is {self.chi2_away_from_nulls:.3g}"
+            )
+        given, found = self.settings["star_diameter_mas"], self.star_diameter_mas
+        if given and found and abs(found / given - 1) > 0.06:
+            notes.append(f"the data overrule the given diameter of {given:g} mas")
+        return notes

@@ -1,5 +1,6 @@
 """Simulated observations of an image."""
 
+import numpy as np
 import torch
 
 from ..common.errors import MAX_SEED, InputError, require_range
@@ -17,12 +18,22 @@ def observe(
     require_sampled(image.pixel_mas, coverage)
     if len(image.stokes) == 1:
         coverage = coverage.select(coverage.within(INTENSITY_BLOCKS))
+    if noise is None:
+        return Observation(coverage, exact_values(image, coverage), None, image.target)
     model = StokesObservables(coverage, image.pixel_mas, image.stokes.shape[1:])
     stokes = torch.from_numpy(image.stokes)
-    if noise is None:
-        return Observation(coverage, model(stokes).numpy(), None, image.target)
     values, errors = noise.measure(model, stokes, torch.Generator().manual_seed(seed))
     return Observation(coverage, values.numpy(), errors.numpy(), image.target)
+
+
+def exact_values(image: StokesImage, coverage: Coverage) -> np.ndarray:
+    """An image's observables in float64, a part at a time to bound the memory."""
+    stokes, part = torch.from_numpy(image.stokes), np.arange(len(coverage)) // 20_000
+    models = (
+        StokesObservables(coverage.select(part == number), image.pixel_mas, image.stokes.shape[1:])
+        for number in range(part[-1] + 1)
+    )
+    return np.concatenate([model(stokes).numpy() for model in models])
 
 
 def require_sampled(pixel_mas: float, coverage: Coverage) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..common.devices import choose_device, has_fast_bfloat16
+from ..common.devices import choose_device, float32_autograd, has_fast_bfloat16
 from ..common.errors import MAX_SEED, InputError, require_range
 from ..common.files import check_output
 from ..common.probe_file import ProbeSet, open_probes
@@ -49,6 +49,7 @@ class TrainSettings:
         require_range("the seed", self.seed, 0, MAX_SEED)
 
 
+@float32_autograd()
 def train(
     probes: Path | str,
     output: Path | str,

@@ -24,9 +24,8 @@ def build_tables(
     fringes: Fringes, planes: int, size: tuple[int, int], dtype: torch.dtype
 ) -> Tables:
     """Tables on the CPU, for images of `size` (rows, columns)."""
-    basis_y, weights_y, even_y = _axis(fringes.frequency[:, 0], size[0], _TOLERANCE[dtype])
-    basis_x, weights_x, even_x = _axis(fringes.frequency[:, 1], size[1], _TOLERANCE[dtype])
-    weights_y, weights_x = _pad(weights_y), _pad(weights_x)
+    basis_y, weights_y, even_y = _axis(fringes.frequency[:, 0], size[0], dtype)
+    basis_x, weights_x, even_x = _axis(fringes.frequency[:, 1], size[1], dtype)
     points, count, outputs = weights_y.shape[1], len(fringes.point), fringes.terms.shape[1]
     reals = basis_y, _pad(basis_x), _pad(basis_x.T), weights_y, weights_x, _pad(weights_x.T)
 
@@ -45,29 +44,44 @@ def build_tables(
     return Tables(
         (planes, *size, len(basis_y), even_y, len(basis_x), even_x, points, count, outputs),
         tuple(
-            torch.tensor(np.ascontiguousarray(array), dtype=kind, device="cpu")
+            torch.from_numpy(np.ascontiguousarray(array)).to(kind)
             for arrays, kind in (((*reals, fringes.analyser), dtype), (indices, torch.int32))
             for array in arrays
         ),
     )
 
 
-def _axis(frequency: np.ndarray, n: int, tolerance: float) -> tuple[np.ndarray, np.ndarray, int]:
-    """A basis (rank, n) of one axis's waves, their weights (rank, points), and its even count."""
+def _axis(frequency: np.ndarray, n: int, dtype: torch.dtype) -> tuple[np.ndarray, np.ndarray, int]:
+    """An axis's basis (rank, n), its weights (rank, padded points), and how many are even."""
     offset, radius = np.arange(n) - n // 2, np.arange(n // 2 + 1)
     # Many points are stood in for by an even sample of their range, several to each cycle.
     samples = np.abs(frequency)
     if len(samples) > 4 * len(radius):
         samples = np.linspace(0, min(samples.max(), 0.5), 4 * len(radius))
-    bases, weights = [], []
-    for wave, parity in (np.cos, 1), (np.sin, np.sign(offset)):
-        _, strength, rows = np.linalg.svd(wave(2 * np.pi * np.outer(samples, radius)), False)
-        rows = rows[: max(1, np.count_nonzero(strength > tolerance))]
-        bases.append(rows[:, np.abs(offset)] * parity)
-        chunks = np.array_split(frequency, 1 + len(frequency) // 8192)
-        weights.append(np.hstack([rows @ wave(2 * np.pi * np.outer(radius, f)) for f in chunks]))
-    return np.vstack(bases), np.vstack(weights), len(bases[0])
+    even, odd = (
+        _span(wave(2 * np.pi * np.outer(samples, radius)), dtype) for wave in (np.cos, np.sin)
+    )
+    shape = len(even) + len(odd), len(frequency) + -len(frequency) % PAD
+    weights = torch.zeros(shape, dtype=dtype, device="cpu").numpy()
+    for start in range(0, len(frequency), 8192):
+        phase = 2 * np.pi * np.outer(radius, frequency[start : start + 8192])
+        weights[:, start : start + phase.shape[1]] = np.vstack(
+            [even @ np.cos(phase), odd @ np.sin(phase)]
+        )
+    return (
+        np.vstack([even[:, abs(offset)], odd[:, abs(offset)] * np.sign(offset)]),
+        weights,
+        len(even),
+    )
+
+
+def _span(waves: np.ndarray, dtype: torch.dtype) -> np.ndarray:
+    """The fewest orthonormal rows that reproduce these to the precision of `dtype`."""
+    _, strength, rows = np.linalg.svd(waves, full_matrices=False)
+    return rows[: max(1, np.count_nonzero(strength > _TOLERANCE[dtype]))]
 
 
 def _pad(table: np.ndarray) -> np.ndarray:
-    return np.pad(table, ((0, 0), (0, -table.shape[1] % PAD)))
+    padded = np.zeros((len(table), table.shape[1] + -table.shape[1] % PAD), table.dtype)
+    padded[:, : table.shape[1]] = table
+    return padded

@@ -1,11 +1,10 @@
 """The observables kernel in pure torch, as a separable DFT in real arithmetic."""
 
-import math
-
 import numpy as np
 import torch
 from torch import Tensor
 
+from ..common.units import wrap
 from .fringes import Fringes
 
 
@@ -62,8 +61,7 @@ class ObservablesTwin:
         null = real**2 + imaginary**2 < self._floor**2
         phase = torch.atan2(imaginary, torch.where(null, 1.0, real))
         total = self.gather(torch.where(self._analysed, ratio, power_v), phase, -phase)
-        turns = torch.round(total.detach() / (2 * math.pi)) * self._is_phase
-        return total - 2 * math.pi * turns
+        return torch.where(self._is_phase, wrap(total), total)
 
     def gather(self, power: Tensor, phase: Tensor, reversed_phase: Tensor) -> Tensor:
         """Sum per-fringe quantities (..., fringes) over the legs of each output."""

@@ -7,7 +7,9 @@ import pirates_fast as pf
 from pirates_fast.interferometry.formats.images import image_hdu
 
 IMAGE = pf.StokesImage(
-    np.random.default_rng(0).random((3, 6, 6), "f4"), 2.0, pf.Target("a", 30, 60)
+    np.random.default_rng(0).random((3, 6, 6), "f4") / [[[1]], [[4]], [[4]]],
+    2.0,
+    pf.Target("a", 30, 60),
 )
 STEP = 2 / 3600e3
 
@@ -67,6 +69,7 @@ def test_same_sky_in_other_layouts(tmp_path, change, stokes):
         ({"CRVAL3": -1}, IMAGE.stokes, "STOKES"),
         ({}, IMAGE.stokes[:2], "shape"),
         ({}, IMAGE.stokes * np.nan, "finite"),
+        ({}, IMAGE.stokes[[0, 0, 0]], "cannot be I, Q, U"),
         ({}, IMAGE.stokes * 0, "no flux"),
     ],
 )

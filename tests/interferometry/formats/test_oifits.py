@@ -38,7 +38,7 @@ def test_round_trip(tmp_path, seed):
     pf.write_oifits(observation, tmp_path / "a.oifits")
     back = pf.read_oifits(tmp_path / "a.oifits")
     assert table(back) == pytest.approx(table(observation), rel=1e-7)
-    assert back.target == observation.target
+    assert (back.target, back.notes) == (observation.target, ())
 
 
 def test_keeps_the_vectors_order_and_the_absence_of_errors(tmp_path, scene):
@@ -71,10 +71,12 @@ def test_leaves_out_flagged_and_unusable_points(written):
         vis2 = hdus["OI_VIS2"].data
         vis2["FLAG"][0], vis2["VIS2DATA"][1], vis2["VIS2ERR"][2:4] = True, np.nan, [0, -1]
         hdus["OI_T3"].data["T3PHI"] += 360
+        hdus["OI_TARGET"].data["RAEP0"] = np.nan
     zipped = path.with_suffix(".gz")
     zipped.write_bytes(gzip.compress(path.read_bytes()))
     back = pf.read_oifits(zipped)
     assert back.values == pytest.approx(observation.values[4:])
+    assert back.target.ra_deg == 0
     assert [note.split()[2] for note in back.notes] == ["1", "1", "2"]
 
 

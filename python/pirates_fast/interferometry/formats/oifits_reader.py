@@ -7,6 +7,7 @@ import numpy as np
 from astropy.io import fits
 
 from ...common.errors import InputError, require_range, require_version
+from ...common.units import wrap
 from ..observation import (
     MAX_MEASUREMENTS,
     PHASE_BLOCKS,
@@ -14,7 +15,6 @@ from ..observation import (
     Observation,
     Samples,
     Target,
-    wrap,
 )
 from .fits_files import open_fits
 from .oifits_layout import TABLES, VERSION
@@ -75,9 +75,7 @@ def _choose_target(
     hdus: fits.HDUList, tables: list[fits.BinTableHDU], wanted: str | None
 ) -> tuple[Target, list[int]]:
     listed = {
-        int(row["TARGET_ID"]): Target(
-            row["TARGET"].strip(), float(row["RAEP0"]), float(row["DECEP0"])
-        )
+        int(row["TARGET_ID"]): Target(row["TARGET"].strip(), row["RAEP0"], row["DECEP0"])
         for hdu in _named(hdus, "OI_TARGET")
         for row in hdu.data
     }

@@ -1,5 +1,6 @@
 """Write OIFITS 2, with the differentials in extra tables that other readers pass over."""
 
+from collections import Counter, defaultdict
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -18,7 +19,6 @@ def write_oifits(observation: Observation, path: Path | str, overwrite: bool = F
     """Save an observation. One without errors gets errors of zero."""
     coverage = observation.coverage
     blocks = coverage.blocks.values()
-    wavelengths = np.unique(np.concatenate([s.wavelength for s in blocks]).astype(np.float32))
     first_day = min(_mjd(samples).min() for samples in blocks)
     date = (datetime(1858, 11, 17) + timedelta(first_day)).date().isoformat()
     errors = np.zeros(len(observation)) if observation.errors is None else observation.errors
@@ -39,20 +39,52 @@ def write_oifits(observation: Observation, path: Path | str, overwrite: bool = F
         }
     )
     stations = np.unique(np.concatenate([samples.stations.ravel() for samples in blocks]))
-    channels = [("EFF_WAVE", "E", "m", wavelengths), ("EFF_BAND", "E", "m", 0 * wavelengths)]
-    hdus = [
-        primary,
-        _target_table(observation.target),
-        _array_table(stations, coverage.holes),
-        _table("OI_WAVELENGTH", channels, {"INSNAME": _NAME}),
-    ]
+    hdus = [primary, _target_table(observation.target), _array_table(stations, coverage.holes)]
+    instruments: dict[tuple[float, ...], str] = {}
     for block, part in coverage.slices.items():
-        columns = _data_columns(
-            block, coverage.blocks[block], numbers[:, part], wavelengths, stations
-        )
-        header = {"DATE-OBS": date, "ARRNAME": _NAME, "INSNAME": _NAME}
-        hdus.append(_table(TABLES[block].name, columns, header))
+        samples = coverage.blocks[block]
+        for version, (wavelengths, rows) in enumerate(_rows_by_wavelengths(samples).items(), 1):
+            if wavelengths not in instruments:
+                instruments[wavelengths] = f"{_NAME}_{len(instruments) + 1}"
+                hdus.append(
+                    _wavelength_table(wavelengths, instruments[wavelengths], len(instruments))
+                )
+            cells = np.array(rows)
+            columns = _data_columns(
+                block, samples[cells[:, 0]], numbers[:, part][:, cells], stations
+            )
+            header = {
+                "EXTVER": version,
+                "DATE-OBS": date,
+                "ARRNAME": _NAME,
+                "INSNAME": instruments[wavelengths],
+            }
+            hdus.append(_table(TABLES[block].name, columns, header))
     write_fits(hdus, path, overwrite)
+
+
+def _rows_by_wavelengths(samples: Samples) -> dict[tuple[float, ...], list[list[int]]]:
+    """Measurements that differ only in wavelength share a row, and rows with the same wavelengths
+    share a table. A repeated measurement starts a row of its own."""
+    keys = np.column_stack(
+        [samples.uv.reshape(len(samples), -1), samples.stations, samples.mjd, samples.angle]
+    )
+    rows: dict[tuple[bytes, int], dict[float, int]] = defaultdict(dict)
+    repeats: Counter[tuple[bytes, float]] = Counter()
+    for index, wavelength in enumerate(samples.wavelength.astype(np.float32).tolist()):
+        key = keys[index].tobytes()
+        rows[key, repeats[key, wavelength]][wavelength] = index
+        repeats[key, wavelength] += 1
+    tables = defaultdict(list)
+    for row in rows.values():
+        tables[tuple(row)].append(list(row.values()))
+    return tables
+
+
+def _wavelength_table(wavelengths: tuple[float, ...], name: str, version: int) -> fits.BinTableHDU:
+    centres = np.array(wavelengths)
+    columns = [("EFF_WAVE", "E", "m", centres), ("EFF_BAND", "E", "m", 0 * centres)]
+    return _table("OI_WAVELENGTH", columns, {"EXTVER": version, "INSNAME": name})
 
 
 def _mjd(samples: Samples) -> np.ndarray:
@@ -94,14 +126,15 @@ def _array_table(stations: np.ndarray, holes: np.ndarray | None) -> fits.BinTabl
     names = [f"S{number + 1}" for number in range(count)]
     positions = np.zeros((count, 3))
     if holes is not None:
-        positions[:, :2] = holes[stations]
+        # A mask's baseline is the first hole minus the second; in OIFITS it is the reverse.
+        positions[:, :2] = -holes[stations]
     columns = [
         ("TEL_NAME", "16A", None, names),
         ("STA_NAME", "16A", None, names),
         ("STA_INDEX", "I", None, np.arange(count) + 1),
         ("DIAMETER", "E", "m", np.zeros(count)),
         ("STAXYZ", "3D", "m", positions),
-        ("FOV", "D", "arcsec", np.full(count, np.nan)),
+        ("FOV", "D", "arcsec", np.zeros(count)),
         ("FOVTYPE", "6A", None, ["FWHM"] * count),
     ]
     header = {"ARRNAME": _NAME, "FRAME": "SKY", "ARRAYX": 0.0, "ARRAYY": 0.0, "ARRAYZ": 0.0}
@@ -109,41 +142,27 @@ def _array_table(stations: np.ndarray, holes: np.ndarray | None) -> fits.BinTabl
 
 
 def _data_columns(
-    block: str, samples: Samples, numbers: np.ndarray, wavelengths: np.ndarray, stations: np.ndarray
+    block: str, rows: Samples, numbers: np.ndarray, stations: np.ndarray
 ) -> list[tuple]:
-    """Measurements that differ only in wavelength share a row; its gaps are flagged."""
-    layout, uv = TABLES[block], samples.uv.reshape(len(samples), -1)
-    ends = np.searchsorted(stations, samples.stations) + 1
-    channel = np.searchsorted(wavelengths, samples.wavelength.astype(np.float32))
-    first, row = _rows(np.column_stack([uv, ends, samples.mjd, samples.angle]), channel)
-    grid = np.full((2, len(first), len(wavelengths)), np.nan)
-    grid[:, row, channel] = np.degrees(numbers) if block in PHASE_BLOCKS else numbers
-    wide, unit = f"{len(wavelengths)}D", "deg" if block in PHASE_BLOCKS else None
-    unknown = np.full_like(grid[0], np.nan)
+    """`numbers` holds values and errors, (2, rows, wavelengths)."""
+    layout, count = TABLES[block], len(rows)
+    values, errors = np.degrees(numbers) if block in PHASE_BLOCKS else numbers
+    wide, unit = f"{values.shape[1]}D", "deg" if block in PHASE_BLOCKS else None
+    uv, ends = rows.uv.reshape(count, -1).T, np.searchsorted(stations, rows.stations) + 1
     return [
-        ("TARGET_ID", "I", None, np.ones(len(first))),
-        ("TIME", "D", "s", np.zeros(len(first))),
-        ("MJD", "D", "day", _mjd(samples)[first]),
-        ("INT_TIME", "D", "s", np.zeros(len(first))),
-        *((name, wide, None, unknown) for name in ("T3AMP", "T3AMPERR") if block == "closure"),
-        (layout.value, wide, unit, grid[0]),
-        (layout.error, wide, unit, grid[1]),
-        *((name, "D", "m", column) for name, column in zip(layout.uv, uv[first].T, strict=True)),
-        *([] if layout.standard else [("ANGLE", "D", "deg", np.degrees(samples.angle[first]))]),
-        ("STA_INDEX", f"{ends.shape[1]}I", None, ends[first]),
-        ("FLAG", f"{len(wavelengths)}L", None, np.isnan(grid[0])),
+        ("TARGET_ID", "I", None, np.ones(count)),
+        ("TIME", "D", "s", np.zeros(count)),
+        ("MJD", "D", "day", _mjd(rows)),
+        ("INT_TIME", "D", "s", np.zeros(count)),
+        *(
+            (name, wide, None, np.nan * values)
+            for name in ("T3AMP", "T3AMPERR")
+            if block == "closure"
+        ),
+        (layout.value, wide, unit, values),
+        (layout.error, wide, unit, errors),
+        *((name, "D", "m", column) for name, column in zip(layout.uv, uv, strict=True)),
+        *([] if layout.standard else [("ANGLE", "D", "deg", np.degrees(rows.angle))]),
+        ("STA_INDEX", f"{ends.shape[1]}I", None, ends),
+        ("FLAG", f"{values.shape[1]}L", None, np.zeros(values.shape, bool)),
     ]
-
-
-def _rows(keys: np.ndarray, channel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The first measurement of each row, and the row of each measurement.
-
-    Rows come in order of appearance. A repeated measurement starts a row of its own.
-    """
-    _, key = np.unique(keys, axis=0, return_inverse=True)
-    cell = key * (channel.max() + 1) + channel
-    order = np.argsort(cell, kind="stable")
-    repeat = np.empty_like(order)
-    repeat[order] = np.arange(len(cell)) - np.searchsorted(cell[order], cell[order])
-    _, first, row = np.unique(key * len(cell) + repeat, return_index=True, return_inverse=True)
-    return np.sort(first), np.argsort(np.argsort(first))[row]

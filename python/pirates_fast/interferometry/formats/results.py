@@ -26,7 +26,9 @@ def write_result(result: Result, path: Path | str, overwrite: bool = False) -> N
             ("FITOK", result.failure is None, "false if the fit failed"),
             ("CHI2", result.chi2, "chi-squared per measurement"),
             ("NDATA", len(result.observation), "number of measurements"),
-            ("NOUTLIER", result.outliers, "measurements beyond 5 errors of the model"),
+            ("NNULL", int(result.near_null.sum()), "ratios and phases at visibility nulls"),
+            ("CHI2AWAY", result.chi2_away_from_nulls, "CHI2 without those"),
+            ("NOUTLIER", int(result.outliers.sum()), "others beyond 5 errors of the model"),
             ("ERRORS", "measured" if measured else "nominal", "what CHI2 is relative to"),
             ("STEPS", result.steps, "of stage 2"),
             ("SEED", result.settings["seed"]),
@@ -40,7 +42,7 @@ def write_result(result: Result, path: Path | str, overwrite: bool = False) -> N
         primary.header["STARDIAM"] = result.star_diameter_mas, "[mas] of the star's disc"
     if result.failure:
         primary.header["FAILURE"] = result.failure
-    for note in result.observation.notes:
+    for note in result.notes:
         primary.header.add_comment(fits_text(note))
     stage1 = image_hdu(result.stage1, fits.ImageHDU)
     stage1.name = "STAGE1"

@@ -22,7 +22,6 @@ from .observation import Coverage
 CELLS = 32
 CELL_PER_RESOLUTION = 0.36  # a cell's side over λ/B
 SUMMARY_SIZE = 9
-_MAX_ROWS = 2500  # of each block; more would not change a first look
 _ITERATIONS = 48
 _DUST_VISIBILITY = 0.012  # how far dust typically moves V from the star and halo
 
@@ -71,9 +70,7 @@ def first_look(
     An infinite error marks a missing measurement, and a NaN radius (batch,) an unknown one.
     """
     cell = cell_mas(coverage)
-    keep = np.zeros(len(coverage), bool)
-    for part in coverage.slices.values():
-        keep[part] = np.random.default_rng(0).permutation(part.stop - part.start) < _MAX_ROWS
+    keep = coverage.sample()
     fringes = coverage_fringes(coverage.select(keep), cell)
     values, errors = values[:, keep].float(), errors[:, keep].float()
     legs = torch.from_numpy(fringes.terms % len(fringes.point))

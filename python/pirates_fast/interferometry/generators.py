@@ -9,10 +9,10 @@ from .grid import Grid
 from .network import FIELDS, CompactNetwork
 
 _LIMB_BLUR = 0.7  # σ in pixels: a FWHM of 1.5 pixels, as in the probes, and the pixel's own width
-# χ² of a unit drift in each field; then of a unit relative change in dust and in polarisation.
+# χ² of a unit drift in each field; then of a unit change in the shapes of dust and polarisation.
 _ANCHORS = (1000.0, 1000.0, 3000.0, 500.0, 300.0, 2000.0)
 _UNTRAINED_ANCHORS = (30.0, 300.0, 300.0, 300.0, 0.0, 0.0)
-_DOUBT = 0.2  # the squared relative change beyond which the last two give way
+_DOUBT = 0.2  # the squared change beyond which the last two give way
 _DIAMETER_ERROR = 0.02  # relative; of a diameter that the user gives
 _TOTAL_VARIATION = 100.0  # χ² of the sketch's own total variation
 _COMPACTNESS = 500.0  # χ² of moving all flux from the centre to the edge
@@ -40,7 +40,10 @@ class Generator(nn.Module):
         """
         fields, corrections = self.network(self.planes, self.look.summary)
         drift = fields - self.first_fields
-        power = drift.square().sum((0, 2, 3)) / (2 * CELLS) ** 2
+        # A uniform drift is one number, which the data can well afford to set.
+        power = (drift - 0.9 * drift.mean((2, 3), keepdim=True)).square().sum((0, 2, 3)) / (
+            2 * CELLS
+        ) ** 2
         return self.smooth @ drift @ self.smooth.T, power, corrections
 
     def star_diameter_mas(self) -> float | None:
@@ -67,8 +70,8 @@ class DustyStarGenerator(Generator):
         self.field_anchors, self.image_anchors = anchors.split([FIELDS, 2])
         self.outside = self.canvas.radius > look.star_radius + 0.7
         with torch.no_grad():
-            self.first_stokes = self.canvas(*network(self.planes, look.summary), look)[0]
-        self.first_powers = self._powers(self.first_stokes) + 1e-20
+            first = self.canvas(*network(self.planes, look.summary), look)[0]
+        self.first_shapes = self._shapes(first)
         self.known_diameter_mas = known_diameter_mas
 
     def forward(self) -> tuple[Tensor, Tensor]:
@@ -78,13 +81,15 @@ class DustyStarGenerator(Generator):
             excess = self._diameter_mas(corrections) / self.known_diameter_mas - 1
             penalty = penalty + (excess / _DIAMETER_ERROR) ** 2
         stokes = self.canvas(self.first_fields + drift, corrections, self.look)[0]
-        change = self._powers(stokes - self.first_stokes) / self.first_powers
+        i, q, u = (self._shapes(stokes) - self.first_shapes).square().sum((1, 2))
+        change = torch.stack([i, q + u])
         # The logarithm lets data that plainly contradict the prior overrule it.
         return stokes, penalty + self.image_anchors @ (_DOUBT * (change / _DOUBT).log1p())
 
-    def _powers(self, stokes: Tensor) -> Tensor:
-        """The summed squares of the dust's intensity and of the polarisation."""
-        return torch.stack([(stokes[0] * self.outside).square().sum(), stokes[1:].square().sum()])
+    def _shapes(self, stokes: Tensor) -> Tensor:
+        """The dust's intensity and the polarisation, each scaled to unit norm."""
+        parts = stokes[:1] * self.outside, stokes[1:]
+        return torch.cat([part * (part.square().sum() + 1e-24).rsqrt() for part in parts])
 
     def star_diameter_mas(self) -> float:
         return self._diameter_mas(self.drift()[2]).item()

@@ -117,6 +117,11 @@ class Coverage:
             raise InputError("every baseline has zero length")
         return float(1 / self.frequency.max())
 
+    def sample(self, rows: int = 2500) -> np.ndarray:
+        """A fixed random choice of at most `rows` of each block: enough for a rough image."""
+        orders = (np.random.default_rng(0).permutation(len(s)) for s in self.blocks.values())
+        return np.concatenate(list(orders)) < rows
+
     def select(self, keep: np.ndarray) -> "Coverage":
         """The measurements where a Boolean vector is true."""
         blocks = {name: self.blocks[name][keep[part]] for name, part in self.slices.items()}

@@ -33,7 +33,9 @@ def sketch(
     starts = _starts(axis, star_radius).to(device)
     latent = _departures(axis, seed).to(device).requires_grad_()
     smooth = _gaussian(axis, axis, _BLUR).to(device)
-    misfit = Misfit(StokesObservables(coverage, _PIXEL * grid.cell_mas, size), values, errors)
+    keep = coverage.sample()
+    model = StokesObservables(coverage.select(keep), _PIXEL * grid.cell_mas, size)
+    misfit = Misfit(model, values[keep], errors[keep])
     optimiser = torch.optim.Adam([latent], betas=(0.9, 0.99), eps=1e-12)
     for step in range(_STEPS):
         done = step / _STEPS

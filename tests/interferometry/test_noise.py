@@ -4,7 +4,9 @@ import torch
 
 import pirates_fast as pf
 from pirates_fast.common.units import wrap
+from pirates_fast.interferometry.observables import coverage_fringes
 from pirates_fast.interferometry.observation import BLOCKS
+from pirates_fast.interferometry.redundancy import independent_errors
 
 
 @pytest.mark.parametrize(
@@ -56,3 +58,13 @@ def test_seeds(scene):
     )
     assert np.array_equal(a, b)
     assert not np.any(a == c)
+
+
+@pytest.mark.parametrize(
+    ("noise", "repeats"), [(pf.PaperNoise(), 1), (pf.VisibilityNoise(1e-3), 816 / 136)]
+)
+def test_closure_phases_count_once_each(scene, noise, repeats):
+    seen = pf.observe(scene, pf.mask_coverage("g18", 750e-9), noise)
+    widened = independent_errors(seen, seen.errors, coverage_fringes(seen.coverage, 2.0))
+    expected = np.where(seen.coverage.within(BLOCKS[1::2]), repeats, 1)
+    assert (widened / seen.errors) ** 2 == pytest.approx(expected, rel=0.25)

@@ -21,6 +21,7 @@ from .noise import nominal_errors
 from .observables import StokesObservables
 from .observation import Observation
 from .prior import BUNDLED, read_prior
+from .redundancy import independent_errors
 from .result import Result
 from .simulate import exact_values
 from .sketch import sketch
@@ -65,7 +66,12 @@ def reconstruct(
     errors = nominal_errors(observation) if observation.errors is None else observation.errors
     values, sigma = (torch.from_numpy(vector).float() for vector in (observation.values, errors))
     model = StokesObservables(coverage, grid.pixel_mas, grid.size)
-    misfit = Misfit(model, values.to(where), sigma.to(where))
+    fitted = (
+        errors
+        if observation.errors is None
+        else independent_errors(observation, errors, model.op.fringes)
+    )
+    misfit = Misfit(model, values.to(where), torch.from_numpy(fitted).float().to(where))
     if prior == "none":
         network = CompactNetwork(_UNTRAINED_NETWORK, seed).to(where)
     else:

@@ -1,0 +1,54 @@
+"""How much closure phases repeat each other.
+
+Real phase noise arises on baselines, so the 816 triangles of g18 hold only 136 independent numbers,
+and χ² would count each six times. Simulated noise is often independent per triangle instead. The
+data tell the two apart: baseline noise closes, that is, some set of baseline phases explains it.
+"""
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.linalg import lsmr
+
+from ..ops.fringes import Fringes
+from .observation import PHASE_BLOCKS, Observation
+
+_MIN_SPARE = 20  # triangles beyond the independent ones that it takes to tell
+
+
+def independent_errors(
+    observation: Observation, errors: np.ndarray, fringes: Fringes
+) -> np.ndarray:
+    """Errors with which the measurements can be fitted as if they were independent."""
+    widened = errors.copy()
+    for name, part in observation.coverage.slices.items():
+        if name in PHASE_BLOCKS:
+            terms, values = fringes.terms[:, part], observation.values[part]
+            widened[part] *= np.sqrt(_repeats(terms, len(fringes.point), values, errors[part]))
+    return widened
+
+
+def _repeats(terms: np.ndarray, fringes: int, phases: np.ndarray, errors: np.ndarray) -> float:
+    """The variance of what the baselines can explain, over that of independent noise."""
+    # Phases add up only if none has wrapped; a null turns them by π, which changes no noise.
+    phases = phases - np.pi * np.round(phases / np.pi)
+    usable = abs(phases) + 2 * errors < np.pi / 4
+    count = int(usable.sum())
+    if count < _MIN_SPARE:
+        return 1.0
+    terms, errors = terms[:, usable], errors[usable]
+    signs = np.where(terms >= 2 * fringes, -1, 1) / errors
+    cells = np.tile(np.arange(count), 3), terms.ravel() % fringes
+    closure = csr_array((signs.ravel(), cells), shape=(count, fringes))
+
+    def unexplained(data: np.ndarray) -> np.ndarray:
+        return (data - closure @ lsmr(closure, data, atol=1e-8, btol=1e-8, maxiter=200)[0]) ** 2
+
+    white = np.random.default_rng(0).choice([-1.0, 1.0], count)
+    if_independent = unexplained(white)
+    spare = if_independent.sum()
+    if spare < _MIN_SPARE:
+        return 1.0
+    share = unexplained(phases[usable] / errors).sum() / spare
+    # Independent noise gives a share of 1, give or take; only a clear shortfall counts.
+    independent = min(1.0, share / 0.6)
+    return independent + (1 - independent) * count / max(count - spare, 1)

@@ -26,7 +26,7 @@ from .result import Result
 from .simulate import exact_values
 from .sketch import sketch
 
-_TRAINED = Schedule(2e-4, 700, 200, 120, (0.02, 1e-3), 0.01)
+_TRAINED = Schedule(1.5e-4, 700, 150, 120, (0.015, 1e-3), 0.01)
 _UNTRAINED = Schedule(3e-3, 1000, 300, 200, (0.01, 1e-4), 0.005)
 _UNTRAINED_NETWORK = NetworkSettings((16, 32, 48))
 

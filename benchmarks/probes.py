@@ -21,5 +21,6 @@ if __name__ == "__main__":
         first.stokes()
         seconds.append((time.process_time() - start) / VIEWS)
         noise.append(relative_noise(first, render_to_noise(scene, wanted, views=VIEWS, seed=1)))
+    print(f"{np.mean(np.array(seconds) > 1):.0%} of scenes cost over a second an image")
     for label, values in ("CPU-seconds per image", seconds), ("noise of the worst view", noise):
         print(label, *(f"{f.__name__} {f(values):.3f}" for f in (np.mean, np.median, np.max)))

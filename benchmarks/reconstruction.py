@@ -64,7 +64,7 @@ def dusty_stars(folder, cases, prior):
         hdus, *cost = run(folder, *arguments, "--pixel", "2mas", "--size", "128", "--prior", prior)
         errors = [scores.stokes_errors(hdus[k].data, truth, radius) for k in ("STAGE1", 0)]
         header = hdus[0].header
-        rows.append([*np.ravel(errors), header["STARDIAM"] / radius / 2, header["CHI2"], *cost])
+        rows.append([*np.ravel(errors), header["STARDIAM"] / radius / 2, header["CHI2AWAY"], *cost])
         show(name, rows[-1], "" if header["FITOK"] else "  FAILED")
     for summary in np.median, np.max:
         show(summary.__name__, summary(rows, 0), "")

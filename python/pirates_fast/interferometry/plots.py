@@ -129,4 +129,7 @@ def _draw_fit(axes: Axes, result: Result, name: str) -> None:
         axes.set_ylim(low - margin, high + margin)
     leg = "longest baseline" if name in PHASE_BLOCKS else "baseline"
     axes.set(xlabel=f"{leg} (Mλ)", ylabel=_LABELS[name])
-    axes.set_title(f"χ²/N = {result.block_chi2[name]:.3g}", fontsize="medium")
+    bottom, top = axes.get_ylim()
+    hidden = np.count_nonzero((np.minimum(data, model) < bottom) | (np.maximum(data, model) > top))
+    remark = f" ({hidden} off the scale)" if hidden else ""
+    axes.set_title(f"χ²/N = {result.block_chi2[name]:.3g}{remark}", fontsize="medium")

@@ -41,14 +41,13 @@ class ObservablesTwin:
 
     def beams(self, stokes: Tensor) -> tuple[Tensor, Tensor]:
         """Visibilities of I + P and of I - P, each (..., 2, fringes)."""
-        spectrum = self.spectrum(stokes)
-        spectrum, flux = spectrum.index_select(-1, self._point), spectrum[..., :1, :1]
-        i, flux_i = spectrum[..., 0, :, :], flux[..., 0, :, :]
-        if stokes.shape[-3] == 1:
+        planes = self.spectrum(stokes).unbind(-3)
+        # Planes are mixed one by one: torch 2.13 compiles a sum over a slice of them wrongly.
+        (i, flux_i), *rest = ((x.index_select(-1, self._point), x[..., :1, :1]) for x in planes)
+        if not rest:
             return i / flux_i, i / flux_i
-        p, flux_p = (
-            (part[..., 1:, :, :] * self._analyser[:, None]).sum(-3) for part in (spectrum, flux)
-        )
+        cos, sin = self._analyser
+        p, flux_p = (cos * q + sin * u for q, u in zip(*rest, strict=True))
         return (i + p) / (flux_i + flux_p), (i - p) / (flux_i - flux_p)
 
     def assemble(self, h: Tensor, v: Tensor) -> Tensor:

@@ -12,8 +12,8 @@ from ..ops.transfer import transfer
 from .grains import Grains
 
 BLUR_PIXELS = 1.5
-_PILOT_SAMPLES = 25_000
-_MAX_PILOTS = 4000
+_FIRST_SAMPLES = 25_000
+_MAX_SAMPLES = 50_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,30 +85,29 @@ def render_to_noise(
 ) -> Rendering:
     """Render with as many samples as it takes to reach a relative noise in every blurred view.
 
-    Noise is the L2 error of scattered I, or of Q and U together, whichever is larger. Two short
-    runs measure it, and a third adds what they lack.
+    Noise is the L2 error of scattered I, or of Q and U together, whichever is larger. Two
+    independent images measure it, and both are refined until their mean is good enough.
     """
     require_range("the noise", noise, 1e-3, 1)
-    seeds = np.random.default_rng(seed).integers(2**62, size=3).tolist()
-
-    def run(samples: int) -> Rendering:
-        return render(
-            scene,
-            size,
-            views=views,
-            rays=samples,
-            packets=samples,
-            seed=seeds.pop(),
-            threads=threads,
+    seeds = np.random.default_rng(seed)
+    done, more, halves = 0, _FIRST_SAMPLES, np.zeros((), np.float32)
+    while more:
+        runs = [
+            render(scene, size, views=views, rays=more, packets=more, seed=each, threads=threads)
+            for each in seeds.integers(2**62, size=2).tolist()
+        ]
+        done += more
+        halves = halves + more / done * (np.stack([run.scattered for run in runs]) - halves)
+        excess = (
+            relative_noise(*(Rendering(runs[0].star, half) for half in halves)) ** 2 / 2 / noise**2
         )
-
-    first, second = run(_PILOT_SAMPLES), run(_PILOT_SAMPLES)
-    mean = (first.scattered + second.scattered) / 2
-    needed = min(relative_noise(first, second) ** 2 / noise**2, _MAX_PILOTS)
-    if needed > 2:
-        rest = run(round((needed - 2) * _PILOT_SAMPLES)).scattered
-        mean += np.float32((needed - 2) / needed) * (rest - mean)
-    return Rendering(first.star, mean)
+        # Aim a little beyond the need, so that one more pass is usually the last.
+        more = (
+            round(min(done * (1.1 * excess - 1), 8 * done, _MAX_SAMPLES - done))
+            if excess > 1
+            else 0
+        )
+    return Rendering(runs[0].star, halves.mean(0))
 
 
 def relative_noise(first: Rendering, second: Rendering) -> float:

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from .errors import InputError
 
+TEMPORARY_PREFIX = ".pirates-"
+
 
 def check_output(path: Path | str, overwrite: bool) -> None:
     """Refuse a path that cannot be written. Call it before long work, too."""
@@ -27,7 +29,7 @@ def atomic_path(path: Path | str, overwrite: bool) -> Iterator[Path]:
     """Yield a temporary path, which takes the place of `path` if the block succeeds."""
     path = Path(path)
     check_output(path, overwrite)
-    with tempfile.TemporaryDirectory(prefix=".pirates-", dir=path.parent) as folder:
+    with tempfile.TemporaryDirectory(prefix=TEMPORARY_PREFIX, dir=path.parent) as folder:
         temporary = Path(folder, path.name)
         yield temporary
         with temporary.open("rb") as written:

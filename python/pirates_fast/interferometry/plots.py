@@ -121,8 +121,10 @@ def _draw_fit(axes: Axes, result: Result, name: str) -> None:
         axes.plot(np.repeat(frequency, 3), bars.ravel(), color="0.8", linewidth=0.6, scaley=False)
     axes.plot(frequency, data, ".", color="0.3", markersize=3, label="data")
     axes.plot(frequency, model, ".", color="tab:red", markersize=2, label="model")
-    low, high = np.quantile(np.concatenate([data, model]), [0.01, 0.99])
-    margin = 0.15 * (high - low) + 1e-9
+    # Wild points are left off the scale, and counted, so that the rest stay legible.
+    least, low, high, most = np.quantile(np.concatenate([data, model]), [0, 0.01, 0.99, 1])
+    low, high = max(least, 2 * low - high), min(most, 2 * high - low)
+    margin = 0.05 * (high - low) + 1e-9
     if name == "vis2" and 0 < model.min() < 0.01 * model.max():
         axes.set(yscale="log", ylim=(max(model.min() / 2, 1e-6), 1.5))
     else:

@@ -1,6 +1,7 @@
 """Probe sets: images of random dust clouds, on which a prior is trained."""
 
 import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ..common.errors import MAX_SEED, require_range
-from ..common.files import atomic_path, check_output
+from ..common.files import TEMPORARY_PREFIX, atomic_path, check_output
 from ..common.probe_file import create_probe_file
 from ..common.progress import Progress, silent
 from ..ops.transfer import MAX_VIEWS
@@ -89,5 +90,7 @@ def make_probes(
         create_probe_file(temporary, settings.count, SIZE, attributes, loaded)
     for part in parts:
         part.unlink()
+    for killed_write in folder.glob(f"{TEMPORARY_PREFIX}*"):
+        shutil.rmtree(killed_write)
     if not any(folder.iterdir()):
         folder.rmdir()

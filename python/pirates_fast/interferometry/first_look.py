@@ -73,7 +73,7 @@ def first_look(
     keep = coverage.sample()
     fringes = coverage_fringes(coverage.select(keep), cell)
     values, errors = values[:, keep].float(), errors[:, keep].float()
-    legs = torch.from_numpy(fringes.terms % len(fringes.point))
+    legs = torch.from_numpy(fringes.legs)
     is_phase = torch.from_numpy(fringes.is_phase)
     analysed = torch.from_numpy(fringes.analysed)[legs[0]]
     frequency = torch.tensor(np.hypot(*fringes.frequency[fringes.point].T)).float()
@@ -165,11 +165,11 @@ class _Wiener:
     def __init__(
         self, fringes: Fringes, rows: np.ndarray, gain: Tensor, offset: Tensor | None
     ) -> None:
-        count, odd = len(fringes.point), offset is None
-        terms = fringes.terms[: 3 if odd else 1, rows].T
-        self._used, legs = np.unique(terms % count, return_inverse=True)
-        self._legs = torch.from_numpy(legs.reshape(terms.shape))
-        self._signs = torch.tensor(np.where(terms >= 2 * count, -1.0, 1.0)).float()
+        odd = offset is None
+        legs, signs = (table[: 3 if odd else 1, rows].T for table in (fringes.legs, fringes.signs))
+        self._used, inverse = np.unique(legs, return_inverse=True)
+        self._legs = torch.from_numpy(inverse.reshape(legs.shape))
+        self._signs = torch.tensor(signs).float()
         self._modes = _modes(odd)
 
         axis = cell_centres()

@@ -28,7 +28,7 @@ class Generator(nn.Module):
         self.network, self.look, self.grid = network, look, grid
         self.planes = network.planes(look, grid.cells)
         with torch.no_grad():
-            self.first_fields = network(self.planes, look.summary)[0]
+            self.first_fields, self.first_corrections = network(self.planes, look.summary)
         knots = torch.arange(2 * grid.cells, device=self.planes.device)
         binomial = (2.0 - (knots[:, None] - knots).abs()).clamp(min=0)
         self.smooth = binomial / binomial.sum(1, keepdim=True)
@@ -41,9 +41,8 @@ class Generator(nn.Module):
         fields, corrections = self.network(self.planes, self.look.summary)
         drift = fields - self.first_fields
         # A uniform drift is one number, which the data can well afford to set.
-        power = (drift - 0.9 * drift.mean((2, 3), keepdim=True)).square().sum((0, 2, 3)) / (
-            2 * CELLS
-        ) ** 2
+        uneven = drift - 0.9 * drift.mean((2, 3), keepdim=True)
+        power = uneven.square().sum((0, 2, 3)) / (2 * CELLS) ** 2
         return self.smooth @ drift @ self.smooth.T, power, corrections
 
     def star_diameter_mas(self) -> float | None:
@@ -69,8 +68,7 @@ class DustyStarGenerator(Generator):
         anchors = torch.tensor(_ANCHORS if trained else _UNTRAINED_ANCHORS, device=device)
         self.field_anchors, self.image_anchors = anchors.split([FIELDS, 2])
         self.outside = self.canvas.radius > look.star_radius + 0.7
-        with torch.no_grad():
-            first = self.canvas(*network(self.planes, look.summary), look)[0]
+        first = self.canvas(self.first_fields, self.first_corrections, look)[0]
         self.first_shapes = self._shapes(first)
         self.known_diameter_mas = known_diameter_mas
 

@@ -25,7 +25,7 @@ class Misfit:
         self._model = model
         fringes, device = model.op.fringes, values.device
         self._is_phase = torch.tensor(model.coverage.within(PHASE_BLOCKS), device=device)
-        legs = fringes.terms % len(fringes.point)
+        legs = fringes.legs
         self._points = torch.tensor(fringes.point[legs], device=device)
         self._analysed = torch.tensor(fringes.analysed[legs[0]], device=device)
         self._values, self._errors, self._weights = values, errors, 1 / errors

@@ -22,12 +22,13 @@ def independent_errors(
     widened = errors.copy()
     for name, part in observation.coverage.slices.items():
         if name in PHASE_BLOCKS:
-            terms, values = fringes.terms[:, part], observation.values[part]
-            widened[part] *= np.sqrt(_repeats(terms, len(fringes.point), values, errors[part]))
+            widened[part] *= np.sqrt(
+                _repeats(fringes, part, observation.values[part], errors[part])
+            )
     return widened
 
 
-def _repeats(terms: np.ndarray, fringes: int, phases: np.ndarray, errors: np.ndarray) -> float:
+def _repeats(fringes: Fringes, part: slice, phases: np.ndarray, errors: np.ndarray) -> float:
     """The variance of what the baselines can explain, over that of independent noise."""
     # Phases add up only if none has wrapped; a null turns them by π, which changes no noise.
     phases = phases - np.pi * np.round(phases / np.pi)
@@ -35,10 +36,10 @@ def _repeats(terms: np.ndarray, fringes: int, phases: np.ndarray, errors: np.nda
     count = int(usable.sum())
     if count < _MIN_SPARE:
         return 1.0
-    terms, errors = terms[:, usable], errors[usable]
-    signs = np.where(terms >= 2 * fringes, -1, 1) / errors
-    cells = np.tile(np.arange(count), 3), terms.ravel() % fringes
-    closure = csr_array((signs.ravel(), cells), shape=(count, fringes))
+    legs, signs = (table[:, part][:, usable] for table in (fringes.legs, fringes.signs))
+    errors = errors[usable]
+    cells = np.tile(np.arange(count), 3), legs.ravel()
+    closure = csr_array(((signs / errors).ravel(), cells), shape=(count, len(fringes.point)))
 
     def unexplained(data: np.ndarray) -> np.ndarray:
         return (data - closure @ lsmr(closure, data, atol=1e-8, btol=1e-8, maxiter=200)[0]) ** 2

@@ -23,7 +23,7 @@ class Result:
     model: np.ndarray  # the observables of `image`, computed in float64
     errors: np.ndarray  # those of the observation, or the nominal ones that stood in for them
     near_null: np.ndarray  # which ratios and phases lie at a null of the image's visibility
-    star_diameter_mas: float | None  # only a prior keeps the star apart
+    star_diameter_mas: float | None  # of a dusty star; other images have no separate star
     steps: int
     backend: str
     device: str

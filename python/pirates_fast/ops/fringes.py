@@ -67,3 +67,13 @@ class Fringes:
     def is_phase(self) -> np.ndarray:
         """Which outputs are phases."""
         return self.terms[0] >= len(self.point)
+
+    @property
+    def legs(self) -> np.ndarray:
+        """The fringe on each leg (3, outputs); a power has only the first."""
+        return self.terms % len(self.point)
+
+    @property
+    def signs(self) -> np.ndarray:
+        """-1 where a leg's phase is subtracted, else 1 (3, outputs); a power has only the first."""
+        return np.where(self.terms >= 2 * len(self.point), -1.0, 1.0)

@@ -19,7 +19,7 @@ from scipy.ndimage import gaussian_filter
 
 import pirates_fast as pf
 import pixel_grid
-from pirates_fast.interferometry.image import azimuthal
+from pirates_fast.interferometry.data.image import azimuthal
 from scenes import scene
 
 METHODS = {"default": {}, "untrained": {"prior": "none"}, "pixels": {"pixels": True}}

@@ -20,7 +20,7 @@ from matplotlib.figure import Figure
 import cells
 import pirates_fast as pf
 from flaws import flawed
-from pirates_fast.diffraction.crystals import diffract
+from pirates_fast.diffraction.simulation.crystals import diffract
 from timing import interleaved
 
 METHODS = ["auto", "double-dip", "hes", "raar", "dip", "hio"]

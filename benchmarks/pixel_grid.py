@@ -3,8 +3,8 @@
 import torch
 
 import pirates_fast as pf
-from pirates_fast.interferometry.first_look import cell_mas, first_look
-from pirates_fast.interferometry.misfit import Misfit
+from pirates_fast.interferometry.fitting.misfit import Misfit
+from pirates_fast.interferometry.models.dirty_maps import cell_mas, first_look
 
 SIZE, PIXEL_MAS, STEPS = 128, 2.0, 1500
 

@@ -10,7 +10,7 @@ from astropy.wcs import WCS
 from matplotlib.image import imread
 
 import pirates_fast as pf
-from pirates_fast.interferometry.masks import mask_holes
+from pirates_fast.interferometry.data.masks import mask_holes
 
 
 @pytest.fixture

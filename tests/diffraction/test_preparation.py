@@ -5,7 +5,7 @@ import pytest
 
 import pirates_fast as pf
 from flaws import flawed
-from pirates_fast.diffraction.centring import find_centre
+from pirates_fast.diffraction.preparation.centring import find_centre
 
 
 def counts(number=0, **settings):

@@ -9,8 +9,8 @@ import torch
 import cells
 import pirates_fast as pf
 from pirates_fast.diffraction import methods
-from pirates_fast.diffraction.crystals import diffract
-from pirates_fast.diffraction.noise import photon_intensity
+from pirates_fast.diffraction.preparation.noise import photon_intensity
+from pirates_fast.diffraction.simulation.crystals import diffract
 
 
 def crystal(number=3, **settings):

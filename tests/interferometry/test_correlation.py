@@ -7,7 +7,7 @@ import torch
 from astropy.io import fits
 
 import pirates_fast as pf
-from pirates_fast.interferometry.misfit import Misfit
+from pirates_fast.interferometry.fitting.misfit import Misfit
 
 G9 = pf.mask_coverage("g9", 750e-9)
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import pirates_fast as pf
-from pirates_fast.interferometry.image import azimuthal
+from pirates_fast.interferometry.data.image import azimuthal
 
 
 def test_known_errors(scene):

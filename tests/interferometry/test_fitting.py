@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import pirates_fast as pf
-from pirates_fast.interferometry.consolidation import Consolidation, fisher_information
-from pirates_fast.interferometry.starting import freeze
+from pirates_fast.interferometry.fitting.consolidation import Consolidation, fisher_information
+from pirates_fast.interferometry.fitting.starting import freeze
 
 
 @pytest.fixture(scope="module")

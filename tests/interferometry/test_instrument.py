@@ -9,7 +9,7 @@ import torch
 
 import pirates_fast as pf
 from oracle import MAS, random_stokes
-from pirates_fast.interferometry.conventions import with_swapped_beams
+from pirates_fast.interferometry.data.conventions import with_swapped_beams
 
 
 def test_a_binarys_fringes_fade_as_a_sinc():

@@ -8,7 +8,7 @@ import pytest
 from torch.nn.utils import parameters_to_vector
 
 import pirates_fast as pf
-from pirates_fast.interferometry.network import CompactNetwork
+from pirates_fast.interferometry.models.network import CompactNetwork
 
 NETWORK = pf.NetworkSettings((8, 8, 8))
 
@@ -39,7 +39,7 @@ def test_two_processes_learn_what_one_does(probe_path, tmp_path):
 
 def test_probes_are_streamed(probe_path, tmp_path, monkeypatch):
     """A set of 400 GB, which is stored as its fill value."""
-    monkeypatch.setattr("pirates_fast.interferometry.training._MAX_VALIDATION", 6)
+    monkeypatch.setattr("pirates_fast.interferometry.training.loop._MAX_VALIDATION", 6)
     count = 2_000_000
     with h5py.File(probe_path) as small, h5py.File(tmp_path / "vast.h5", "w") as vast:
         vast.attrs.update(small.attrs)

@@ -4,9 +4,9 @@ import torch
 
 import pirates_fast as pf
 from pirates_fast.common.units import wrap
-from pirates_fast.interferometry.observables import coverage_fringes
-from pirates_fast.interferometry.observation import BLOCKS
-from pirates_fast.interferometry.redundancy import independent_errors
+from pirates_fast.interferometry.data.observation import BLOCKS
+from pirates_fast.interferometry.fitting.redundancy import independent_errors
+from pirates_fast.interferometry.forward.observables import coverage_fringes
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@ import pytest
 import torch
 
 import pirates_fast as pf
-from pirates_fast.interferometry.fitting import plateau_factor
-from pirates_fast.interferometry.paper_network import PaperNetwork
+from pirates_fast.interferometry.fitting.loop import plateau_factor
+from pirates_fast.interferometry.models.paper_network import PaperNetwork
 
 G9 = pf.mask_coverage("g9", 750e-9)
 

@@ -10,7 +10,7 @@ from astropy.io import fits
 import pirates_fast as pf
 import scores
 from oracle import direct_sum, random_coverage
-from pirates_fast.interferometry.observation import INTENSITY_BLOCKS
+from pirates_fast.interferometry.data.observation import INTENSITY_BLOCKS
 
 G18 = pf.mask_coverage("g18", 750e-9)
 

@@ -7,9 +7,9 @@ import torch
 import pirates_fast as pf
 from pirates_fast.common.probe_file import open_probes
 from pirates_fast.common.team import Team
-from pirates_fast.interferometry.canvas import Canvas
-from pirates_fast.interferometry.examples import make_examples
-from pirates_fast.interferometry.prior import BUNDLED
+from pirates_fast.interferometry.models.output_layer import Canvas
+from pirates_fast.interferometry.models.prior import BUNDLED
+from pirates_fast.interferometry.training.examples import make_examples
 
 COMPACT = pf.TrainSettings(3, 24, 6, 1e-2, network=pf.NetworkSettings((8, 8, 8)), fisher_batches=5)
 PAPER = replace(COMPACT, batch=2, rate=3e-3, network=pf.PaperSettings(12, dropout=0.1, mask="g9"))

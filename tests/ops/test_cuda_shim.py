@@ -11,7 +11,7 @@ import torch
 
 from fourier_oracle import direct_loss, direct_projection, random_problem
 from oracle import BLOCKS, direct_sum, random_coverage, random_stokes, relative, value_and_gradient
-from pirates_fast.interferometry.observables import coverage_fringes
+from pirates_fast.interferometry.forward.observables import coverage_fringes
 from pirates_fast.ops.descent_twin import Penalty, twin_step
 from pirates_fast.ops.magnitude_plan import plan_axes, tiled
 from pirates_fast.ops.observables_plan import build_tables

@@ -11,7 +11,7 @@ import pirates_fast as api
 from ..common.errors import InputError
 from ..inspection import is_diffraction
 from .imaging import read_data, reading_options
-from .phasing import pattern_options
+from .patterns import pattern_options
 from .shared import check_new, resolved
 
 

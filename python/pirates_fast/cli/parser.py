@@ -18,7 +18,8 @@ from .imaging_options import (
     add_selection,
     add_train,
 )
-from .phasing_options import add_crystals, add_phase, add_preparation
+from .patterns import add_preparation
+from .phasing_options import add_crystals, add_phase
 
 
 class _Parser(argparse.ArgumentParser):

@@ -11,6 +11,7 @@ import pirates_fast as api
 from ..common.errors import InputError, require_range
 from ..common.files import check_output
 from .jobs import Reader, cluster, fit_many, fit_one, outputs_in
+from .patterns import pattern_options
 from .progress import progress_bar
 from .shared import CXI, FIT_FAILED, check_new, check_result, figure_beside, given, resolved
 
@@ -66,17 +67,6 @@ def _write(options: Namespace, result: Any, output: Path) -> int:
         print(f"pirates: no trustworthy solution: {result.failure}", file=sys.stderr)
         return FIT_FAILED
     return 0
-
-
-def pattern_options(options: Namespace) -> dict[str, Any]:
-    """The keywords of `read_pattern`."""
-    geometry = given(options, "distance", energy_ev="energy", pixel_size="detector_pixel")
-    geometry |= given(options, rocking_step_deg="rocking_step", two_theta_deg="two_theta")
-    settings = given(options, "amplitudes", "saturation", "centre", "crop", "bin", "rocking_axis")
-    found = given(options, "dataset", "mask", "good", "dark", "flat")
-    if geometry or settings:
-        found["settings"] = api.Preparation(**settings, geometry=api.Geometry(**geometry))
-    return found
 
 
 def crystals(options: Namespace) -> int:

@@ -1,1 +1,18 @@
 """Complex objects from coherent diffraction patterns."""
+
+PUBLIC = {
+    "analysis.comparison": ["object_error"],
+    "simulation.crystals": ["Crystal", "CrystalSettings", "make_crystal"],
+    "formats.cxi": ["read_retrieval", "write_cxi"],
+    "formats.numpy_files": ["write_crystal", "write_npz"],
+    "formats.patterns": ["read_pattern", "read_support"],
+    "formats.vti": ["write_vti"],
+    "analysis.geometry": ["Geometry"],
+    "preparation.steps": ["Preparation", "prepare"],
+    "pattern": ["Pattern"],
+    "plots.patterns": ["plot_pattern"],
+    "plots.retrievals": ["plot_retrieval"],
+    "result": ["Retrieval"],
+    "retrieval": ["retrieve"],
+}
+"""The names that each module gives to the top-level package."""

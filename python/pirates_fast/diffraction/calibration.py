@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from ..common.errors import InputError
-from .centring import find_centre
 from .held_out import islands
 from .measurement import Measurement
-from .noise import photon_intensity
 from .pattern import Pattern
+from .preparation.centring import find_centre
+from .preparation.noise import photon_intensity
 
 
 class Calibration:

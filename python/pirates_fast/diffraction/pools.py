@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from . import automatic
+from .analysis.comparison import distance
 from .arrays import best_first, occupied
-from .comparison import distance
 from .methods import Method
 from .rounds import Round
 from .verdict import judge

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from scipy import fft
 
-from .comparison import phase_ramp, with_ramp
+from .analysis.comparison import phase_ramp, with_ramp
 from .instrument import Instrument
 from .pattern import Pattern
 from .trust import Trust

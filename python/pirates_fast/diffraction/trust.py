@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .analysis.comparison import aligned
 from .arrays import frequencies, occupied
-from .comparison import aligned
 from .measurement import Measurement
 
 _MOST_STARTS, _WORSE = 4, 1.25  # a start is left out if its free deviance is this much higher

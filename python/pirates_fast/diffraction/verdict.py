@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from .analysis.comparison import distance
 from .arrays import made_real, occupied, support_of
-from .comparison import distance
 from .measurement import Measurement
 from .uniqueness import ambiguity, hidden_speckles
 

@@ -1,1 +1,30 @@
 """PIRATES: Stokes images from interferometric observations."""
+
+PUBLIC = {
+    "evaluation": ["evaluate"],
+    "formats.images": ["read_image", "read_views", "write_image"],
+    "formats.observations": ["read_observation"],
+    "formats.oifits_choice": ["read_oifits"],
+    "formats.oifits_writer": ["write_oifits"],
+    "formats.result_reader": ["read_result"],
+    "formats.results": ["write_result"],
+    "formats.vector": ["read_vector"],
+    "data.image": ["StokesImage"],
+    "data.masks": ["mask_coverage"],
+    "training.model_probes": ["write_probes"],
+    "models.network": ["NetworkSettings"],
+    "forward.noise": ["BlockNoise", "PaperNoise", "VisibilityNoise"],
+    "forward.observables": ["StokesObservables"],
+    "data.observation": ["Coverage", "Observation", "Samples", "Target"],
+    "plots.observations": ["plot_observation"],
+    "models.paper_network": ["PaperSettings"],
+    "plots.results": ["plot_result"],
+    "models.prior": ["read_prior"],
+    "reconstruction": ["reconstruct"],
+    "result": ["Result"],
+    "data.selection": ["by_filter", "select", "with_error_floors"],
+    "forward.simulate": ["observe"],
+    "plots.sweeps": ["plot_sweep"],
+    "training.loop": ["TrainSettings", "train"],
+}
+"""The names that each module gives to the top-level package."""

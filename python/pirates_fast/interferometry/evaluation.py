@@ -8,7 +8,7 @@ from skimage.metrics import structural_similarity
 
 from ..common.errors import InputError, require_range
 from ..common.units import FWHM_PER_SIGMA, in_unit
-from .image import StokesImage
+from .data.image import StokesImage
 
 _MARGIN_MAS = 10.0  # beyond the star's limb, where the dust error starts
 

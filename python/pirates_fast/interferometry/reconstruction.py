@@ -12,23 +12,23 @@ from ..common.devices import choose_device, float32_autograd
 from ..common.errors import MAX_SEED, InputError, Interrupted, require_range
 from ..common.progress import Progress, silent
 from ..common.units import in_unit
-from .caveats import data_caveats, field_caveats
-from .consolidation import Consolidation
-from .ensemble import MOST_SAMPLES, fit_ensemble
-from .fitting import Fit, Schedule
-from .generators import FieldGenerator
-from .handedness import convention_warning
-from .image import StokesImage
-from .misfit import Misfit
-from .network import CompactNetwork, NetworkSettings
-from .noise import nominal_errors
-from .observables import StokesObservables
-from .observation import RATIO_BLOCKS, Observation
-from .prior import BUNDLED, Prior, read_prior
+from .data.caveats import data_caveats, field_caveats
+from .data.image import StokesImage
+from .data.observation import RATIO_BLOCKS, Observation
+from .fitting.consolidation import Consolidation
+from .fitting.ensemble import MOST_SAMPLES, fit_ensemble
+from .fitting.handedness import convention_warning
+from .fitting.loop import Fit, Schedule
+from .fitting.misfit import Misfit
+from .fitting.starting import freeze, grid_for, start
+from .fitting.sweep import sweep_strengths
+from .forward.noise import nominal_errors
+from .forward.observables import StokesObservables
+from .forward.simulate import exact_values
+from .models.generators import FieldGenerator
+from .models.network import CompactNetwork, NetworkSettings
+from .models.prior import BUNDLED, Prior, read_prior
 from .result import Result
-from .simulate import exact_values
-from .starting import freeze, grid_for, start
-from .sweep import sweep_strengths
 
 _FAST = {
     "compact": Schedule(3.5e-4, 1000, 100, 80, (0.015, 1e-3), 0.01),

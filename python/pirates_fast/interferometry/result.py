@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..common.errors import INTERRUPTED
-from .ensemble import Ensemble
-from .image import StokesImage, azimuthal
-from .observation import Observation
-from .sweep import SweepPoint
+from .data.image import StokesImage, azimuthal
+from .data.observation import Observation
+from .fitting.ensemble import Ensemble
+from .fitting.sweep import SweepPoint
 
 _POOR_CHI2 = 3.0  # residuals typical of this χ²/N make a fit a failure
 _MEDIAN_CHI2 = 0.4549  # of one degree of freedom

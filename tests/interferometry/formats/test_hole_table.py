@@ -1,7 +1,7 @@
 import pytest
 
 import pirates_fast as pf
-from pirates_fast.interferometry.masks import mask_holes
+from pirates_fast.interferometry.data.masks import mask_holes
 
 
 @pytest.mark.parametrize(

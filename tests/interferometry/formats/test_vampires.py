@@ -8,7 +8,7 @@ import pytest
 
 import pirates_fast as pf
 from oracle import MAS, random_stokes
-from pirates_fast.interferometry.masks import mask_holes
+from pirates_fast.interferometry.data.masks import mask_holes
 
 HOLES = mask_holes("g7")
 PAIRS = list(itertools.combinations(range(7), 2))

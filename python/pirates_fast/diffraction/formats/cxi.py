@@ -11,9 +11,10 @@ from ... import __version__
 from ...common.errors import InputError, reading, require_version
 from ...common.files import atomic_path
 from ...common.hdf5_output import new_hdf5
-from ..pattern import Pattern, check_layout
 from ..result import Presented, Retrieval
 from ..trust import Trust
+from .cxi_pattern import store_pattern, stored_pattern
+from .nexus_groups import new_group, store, store_packed, values_of
 from .stored import RETRIEVAL_KEY
 
 VERSION = 1
@@ -46,43 +47,38 @@ def write_cxi(result: Retrieval, path: Path | str, overwrite: bool = False) -> N
     with atomic_path(path, overwrite) as temporary, new_hdf5(temporary) as (file, _):
         file["cxi_version"] = _CXI_VERSION
         file.attrs.update({RETRIEVAL_KEY: VERSION, "default": "entry_1"})
-        entry = _group(file, "entry_1", "NXentry", default="data_1")
-        image = _group(entry, "image_1", "NXdata", signal="data")
-        _packed(
+        entry = new_group(file, "entry_1", "NXentry", default="data_1")
+        image = new_group(entry, "image_1", "NXdata", signal="data")
+        store_packed(
             image,
             data=shown.object,
             first_mode=shown.first_mode,
             support=shown.support.astype(np.uint8),
         )
-        _store(
+        store(
             image,
-            title=pattern.name.encode(errors="replace").decode(),
             mask=h5py.SoftLink(image["support"].name),
             data_space="real",
             data_type="electron density",
             is_fft_shifted=0,
             sign_convention=SIGN,
-            voxel_size=np.array(pattern.voxel_size, float),
         )
-        image["voxel_size"].attrs["units"] = "m"
-        _group(entry, "data_1", "NXdata", signal="data")["data"] = h5py.SoftLink(image["data"].name)
-        detector = _group(_group(entry, "instrument_1", "NXinstrument"), "detector_1", "NXdetector")
-        _packed(detector, data=pattern.intensity, mask=pattern.mask.astype(np.uint8))
-        process = _group(image, "process_1", "NXprocess")
-        _store(process, program="pirates_fast", version=__version__)
-        _store(_group(process, "results", "NXcollection"), **figures(result))
-        _store(
-            _group(process, "configuration", "NXcollection"),
+        new_group(entry, "data_1", "NXdata", signal="data")["data"] = h5py.SoftLink(
+            image["data"].name
+        )
+        process = new_group(image, "process_1", "NXprocess")
+        store(process, program="pirates_fast", version=__version__)
+        store(new_group(process, "results", "NXcollection"), **figures(result))
+        store(
+            new_group(process, "configuration", "NXcollection"),
             settings=json.dumps(result.settings),
-            preparation=json.dumps(pattern.notes),
-            pattern_shape=pattern.shape,
-            masked_pixels=pattern.mask.sum(),
             removed_ramp=shown.ramp,
             removed_phase=shown.offset,
             shifts=shown.shifts,
             backend=result.backend,
             device=result.device,
         )
+        store_pattern(entry, pattern)
 
 
 def read_retrieval(path: Path | str) -> Retrieval:
@@ -91,11 +87,10 @@ def read_retrieval(path: Path | str) -> Retrieval:
         if RETRIEVAL_KEY not in file.attrs:
             raise InputError("is not a result of `pirates phase`")
         require_version(file.attrs[RETRIEVAL_KEY], VERSION)
-        image, detector = file["entry_1/image_1"], file["entry_1/instrument_1/detector_1"]
-        check_layout(detector["data"].shape, detector["data"].dtype)
-        found, made = (_values(image[f"process_1/{name}"]) for name in ("results", "configuration"))
-        sizes = tuple(float(size) if size > 0 else None for size in image["voxel_size"])
-        notes, title = tuple(json.loads(made["preparation"])), image["title"].asstr()[()]
+        image, pattern = file["entry_1/image_1"], stored_pattern(file["entry_1"])
+        found, made = (
+            values_of(image[f"process_1/{name}"]) for name in ("results", "configuration")
+        )
         arrays = image["data"][()], image["first_mode"][()], image["support"][()] != 0
         x, mode, support = Presented(
             *arrays, made["removed_ramp"], made["shifts"], made["removed_phase"]
@@ -112,7 +107,7 @@ def read_retrieval(path: Path | str) -> Retrieval:
             object=x,
             support=support,
             first_mode=mode,
-            pattern=Pattern(detector["data"][()], detector["mask"][()], title, sizes, notes, True),
+            pattern=pattern,
             trust=Trust(*(found[name] for name in names)),
             blur=tuple(found["blur"].tolist()),
             failure=found["failure"] or None,
@@ -122,29 +117,3 @@ def read_retrieval(path: Path | str) -> Retrieval:
             settings=json.loads(made["settings"]),
             **{name: found[name].item() for name in _PLAIN},
         )
-
-
-def _group(parent: h5py.Group, name: str, nexus_class: str, **attributes: str) -> h5py.Group:
-    group = parent.create_group(name)
-    group.attrs.update(NX_class=nexus_class, **attributes)
-    return group
-
-
-def _store(group: h5py.Group, **values: Any) -> None:
-    """Text gets a fixed length. HDF5 can loop for ever on damaged text of variable length."""
-    for name, value in values.items():
-        if isinstance(value, str):
-            value = np.array(text := value.encode(), h5py.string_dtype(length=max(1, len(text))))
-        group[name] = value
-
-
-def _packed(group: h5py.Group, **arrays: np.ndarray) -> None:
-    for name, values in arrays.items():
-        group.create_dataset(name, data=values, compression="gzip", compression_opts=1)
-
-
-def _values(group: h5py.Group) -> dict[str, Any]:
-    return {
-        name: (item.asstr() if item.dtype.kind in "OS" else item)[()]
-        for name, item in group.items()
-    }

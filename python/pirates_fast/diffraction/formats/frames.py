@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ...common.errors import InputError
-from ..geometry import HC_EV_M, LENGTHS, Geometry
+from ..analysis.geometry import HC_EV_M, LENGTHS, Geometry
 from ..pattern import check_layout
 from .stored import Stored
 

@@ -8,7 +8,7 @@ import hdf5plugin  # noqa: F401 (registers the detectors' compression filters)
 import numpy as np
 
 from ...common.errors import InputError, require_range
-from ..geometry import HC_EV_M, LENGTHS, Geometry
+from ..analysis.geometry import HC_EV_M, LENGTHS, Geometry
 from ..pattern import check_layout
 from .stored import Stored, choose, companion, is_image
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from ...common.files import atomic_path
-from ..crystals import Crystal
 from ..result import Retrieval
+from ..simulation.crystals import Crystal
 from .archives import CRYSTAL_KEY, CRYSTAL_VERSION
 from .cxi import SIGN, VERSION, figures
 from .stored import RETRIEVAL_KEY

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...common.errors import InputError, reading
 from ..pattern import Pattern, check_layout
-from ..preparation import Preparation, prepare
+from ..preparation.steps import Preparation, prepare
 from . import archives, frames
 from .stored import Stored
 

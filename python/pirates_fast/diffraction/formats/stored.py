@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ...common.errors import InputError
-from ..geometry import Geometry
+from ..analysis.geometry import Geometry
 
 RETRIEVAL_KEY = "pirates_fast_retrieval"  # marks our results, and holds their version
 NAMES = {

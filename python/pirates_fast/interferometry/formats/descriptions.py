@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ...common.errors import InputError, reading
-from ..masks import bundled_masks
-from ..observation import Coverage, Observation
-from ..selection import by_filter, date_span, wavelength_span
+from ..data.masks import bundled_masks
+from ..data.observation import Coverage, Observation
+from ..data.selection import by_filter, date_span, wavelength_span
 from .fits_files import open_fits
 from .images import image_of, pixel_steps_mas, read_views
 from .observations import VAMPIRES_READERS, read_observation

@@ -7,9 +7,9 @@ from astropy.io import fits
 
 from ...common.errors import InputError, require_range
 from ...common.units import MAS_PER_DEGREE, in_unit
-from ..image import StokesImage
-from ..observation import Target
-from ..resampling import MAX_SIDE, north_up
+from ..data.image import StokesImage
+from ..data.observation import Target
+from ..data.resampling import MAX_SIDE, north_up
 from .fits_files import fits_text, from_fits_text, open_fits, write_fits
 from .mcfost import is_mcfost, mcfost_views
 

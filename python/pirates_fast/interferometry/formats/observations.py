@@ -9,9 +9,9 @@ import numpy as np
 
 from ...common.errors import InputError
 from ...common.units import in_unit
-from ..conventions import with_swapped_beams
-from ..masks import Mask, hole_diameter, mask_holes, onto_sky
-from ..observation import Observation
+from ..data.conventions import with_swapped_beams
+from ..data.masks import Mask, hole_diameter, mask_holes, onto_sky
+from ..data.observation import Observation
 from .oifits_choice import Names, choose
 from .oifits_reader import OifitsFile
 from .vampires import VampiresFile, read_dpp, read_idl

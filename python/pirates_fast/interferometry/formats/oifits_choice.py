@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from ...common.errors import InputError
-from ..observation import Observation
+from ..data.observation import Observation
 from .oifits_reader import OifitsFile
 
 Names = str | Sequence[str] | None

@@ -11,8 +11,15 @@ from astropy.io import fits
 
 from ...common.errors import InputError, reading, require_range, require_version
 from ...common.units import wrap
-from ..correlation import rescaled
-from ..observation import MAX_MEASUREMENTS, PHASE_BLOCKS, Coverage, Observation, Samples, Target
+from ..data.correlation import rescaled
+from ..data.observation import (
+    MAX_MEASUREMENTS,
+    PHASE_BLOCKS,
+    Coverage,
+    Observation,
+    Samples,
+    Target,
+)
 from .fits_files import from_fits_text, open_fits
 from .oifits_correlations import Correlations
 from .oifits_layout import TABLES, VERSION

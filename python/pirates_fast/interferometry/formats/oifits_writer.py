@@ -7,8 +7,15 @@ from pathlib import Path
 import numpy as np
 from astropy.io import fits
 
-from ..observation import INTENSITY_BLOCKS, PHASE_BLOCKS, Coverage, Observation, Samples, Target
-from ..selection import wavelength_span
+from ..data.observation import (
+    INTENSITY_BLOCKS,
+    PHASE_BLOCKS,
+    Coverage,
+    Observation,
+    Samples,
+    Target,
+)
+from ..data.selection import wavelength_span
 from .fits_files import fits_text, write_fits
 from .oifits_correlations import correlation_columns
 from .oifits_layout import TABLES, VERSION

@@ -9,10 +9,10 @@ import torch
 from astropy.io import fits
 
 from ...common.errors import INTERRUPTED, InputError, require_version
-from ..ensemble import Ensemble
-from ..misfit import Misfit
-from ..observables import StokesObservables
-from ..observation import PHASE_BLOCKS, Coverage, Observation, Samples
+from ..data.observation import PHASE_BLOCKS, Coverage, Observation, Samples
+from ..fitting.ensemble import Ensemble
+from ..fitting.misfit import Misfit
+from ..forward.observables import StokesObservables
 from ..result import Result
 from .fits_files import open_fits
 from .images import read_image

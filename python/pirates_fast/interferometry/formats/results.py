@@ -8,7 +8,7 @@ import numpy as np
 from astropy.io import fits
 
 from ... import __version__
-from ..observation import PHASE_BLOCKS
+from ..data.observation import PHASE_BLOCKS
 from ..result import Result
 from .fits_files import fits_text, write_fits
 from .images import extension_hdu, image_hdu

@@ -9,9 +9,9 @@ import numpy as np
 from ...common.arrays import member_shapes, read_member
 from ...common.errors import InputError, reading, require_range
 from ...common.units import wrap
-from ..correlation import from_samples, side_by_side
-from ..masks import MAX_HOLES, hole_sets
-from ..observation import PHASE_BLOCKS, Coverage, Observation, Samples, Target
+from ..data.correlation import from_samples, side_by_side
+from ..data.masks import MAX_HOLES, hole_sets
+from ..data.observation import PHASE_BLOCKS, Coverage, Observation, Samples, Target
 
 _MOST_IDL_BYTES, _MOST_VALUES, _MOST_FILTERS = 100_000_000, 200_000_000, 64
 _IDL_NAMES = {"q_ratio": "vhvv", "q_phase": "cp", "u_ratio": "vhvvu", "u_phase": "cpu"}

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from ...common.errors import InputError, reading
-from ..masks import Mask, mask_coverage
-from ..observation import INTENSITY_BLOCKS, PHASE_BLOCKS, Observation, Target
+from ..data.masks import Mask, mask_coverage
+from ..data.observation import INTENSITY_BLOCKS, PHASE_BLOCKS, Observation, Target
 
 
 def read_vector(

@@ -1,0 +1,1 @@
+"""Geometry, and what is measured on an object."""

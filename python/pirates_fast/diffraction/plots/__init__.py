@@ -1,0 +1,1 @@
+"""Figures of patterns and of what is made of them."""

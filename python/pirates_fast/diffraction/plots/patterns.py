@@ -1,0 +1,75 @@
+"""The figure of a pattern, and panels of 2D or 3D arrays."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm, Normalize
+from matplotlib.figure import Figure
+
+from ...common.figures import save_figure
+from ..pattern import Pattern
+
+
+class Panel(NamedTuple):
+    title: str
+    values: np.ndarray
+    colours: str
+    norm: Normalize
+    sizes: tuple[float | None, ...] = ()  # of a pixel along each axis, in metres
+
+
+def plot_pattern(pattern: Pattern, path: Path | str, overwrite: bool = False) -> None:
+    """Save the pattern with its masked pixels in grey; in 3D, three slices and three sums."""
+    rank = len(pattern.shape)
+    figure = Figure(figsize=(15, 9) if rank == 3 else (9, 8), layout="constrained")
+    grid = figure.subplots(rank - 1, 3 if rank == 3 else 1, squeeze=False)
+    draw_cuts(list(grid[0]), intensities("pattern", pattern.intensity, pattern.mask))
+    for axis, axes in enumerate(grid[1]) if rank == 3 else ():
+        panel = intensities(
+            f"sum along axis {axis}", pattern.intensity.sum(axis), pattern.mask.all(axis)
+        )
+        _draw(axes, panel, panel.values, [other for other in range(3) if other != axis])
+    save_figure(figure, "\n".join([pattern.name, *pattern.notes[:1]]), path, overwrite)
+
+
+def intensities(title: str, intensity: np.ndarray, mask: np.ndarray) -> Panel:
+    peak, faintest = intensity.max(), intensity[intensity > 0].min()
+    floor = max(faintest / 2, peak * 1e-8)
+    return Panel(
+        title, np.ma.array(intensity.clip(floor), mask=mask), "magma", LogNorm(floor, peak)
+    )
+
+
+def draw_cuts(column: list[Axes], panel: Panel) -> None:
+    """The whole of a 2D array, or the three planes through the middle of a 3D one."""
+    if panel.values.ndim == 2:
+        _draw(column[0], panel, panel.values, [0, 1])
+        return
+    for cut, axes in enumerate(column):
+        plane = panel.values.take(panel.values.shape[cut] // 2, cut)
+        _draw(axes, panel, plane, [axis for axis in range(3) if axis != cut])
+
+
+def _draw(axes: Axes, panel: Panel, plane: np.ndarray, shown: list[int]) -> None:
+    known = [1e9 * size for axis in shown if panel.sizes and (size := panel.sizes[axis])]
+    steps, unit = (known, "nm") if len(known) == 2 else ([1.0, 1.0], "pixels")
+    (low, high), (left, right) = (
+        (step * (-0.5 - n // 2), step * (n - n // 2 - 0.5))
+        for n, step in zip(plane.shape, steps, strict=True)
+    )
+    colours = colormaps[panel.colours].with_extremes(bad="0.6")
+    image = axes.imshow(
+        plane,
+        colours,
+        panel.norm,
+        origin="upper",
+        interpolation="nearest",
+        extent=(left, right, high, low),
+    )
+    axes.set(
+        title=panel.title, ylabel=f"axis {shown[0]} ({unit})", xlabel=f"axis {shown[1]} ({unit})"
+    )
+    axes.figure.colorbar(image, ax=axes)

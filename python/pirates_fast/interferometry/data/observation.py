@@ -1,0 +1,280 @@
+"""What was measured, and where: the objects that every reader yields."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...common.errors import InputError, require_range
+from ...common.units import MAS, drop_units, in_radians, require_wavelengths, wrap
+from .correlation import checked_correlation, side_by_side
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+BLOCKS = ("vis2", "closure", "q_ratio", "q_phase", "u_ratio", "u_phase")
+"""The kinds of measurement, in the order of every vector."""
+
+PHASE_BLOCKS = ("closure", "q_phase", "u_phase")
+INTENSITY_BLOCKS = ("vis2", "closure")
+RATIO_BLOCKS = ("q_ratio", "u_ratio")
+MAX_MEASUREMENTS = 1_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Where one block's measurements lie. Scalars stand for all of them."""
+
+    uv: np.ndarray  # metres east and north: (n, 2), or (n, 2, 2) for a triangle's first two legs
+    wavelength: np.ndarray  # metres
+    angle: np.ndarray = field(default_factory=lambda: np.zeros(()))  # of +Q, radians east of north
+    mjd: np.ndarray = field(default_factory=lambda: np.zeros(()))
+    stations: np.ndarray = field(default_factory=lambda: np.zeros(0))  # (n, 2 or 3); labels from 0
+    bandwidth: np.ndarray = field(default_factory=lambda: np.zeros(()))  # metres; 0 if unknown
+
+    def __post_init__(self) -> None:
+        drop_units(self, uv="m", wavelength="m", angle="rad", mjd="day", bandwidth="m")
+        uv = np.array(self.uv, float)
+        if uv.shape[1:] not in ((2,), (2, 2)) or not np.isfinite(uv).all():
+            raise InputError(f"uv must be finite and of shape (n, 2) or (n, 2, 2), not {uv.shape}")
+        object.__setattr__(self, "uv", uv)
+        for name in "wavelength", "angle", "mjd", "bandwidth":
+            column = np.array(getattr(self, name), float)
+            if column.shape not in ((), (len(uv),)) or not np.isfinite(column).all():
+                raise InputError(f"{name} must be one finite number, or one for each uv point")
+            object.__setattr__(self, name, np.broadcast_to(column, len(uv)))
+        require_wavelengths(self.wavelength, 1e-8, 0.1)
+        if ((self.bandwidth < 0) | (self.bandwidth > self.wavelength)).any():
+            raise InputError("the bandwidth must be from zero to the wavelength; check its unit")
+        ends = np.array(self.stations, int) if np.size(self.stations) else np.arange(uv.ndim)
+        object.__setattr__(self, "stations", np.broadcast_to(ends, (len(uv), uv.ndim)))
+
+    def __len__(self) -> int:
+        return len(self.uv)
+
+    def __getitem__(self, rows: np.ndarray) -> Samples:
+        return Samples(*(getattr(self, column.name)[rows] for column in fields(self)))
+
+    @classmethod
+    def join(cls, parts: Sequence[Samples]) -> Samples:
+        """The rows of all parts, in order."""
+        return cls(*(np.concatenate([getattr(p, c.name) for p in parts]) for c in fields(cls)))
+
+    @property
+    def legs(self) -> np.ndarray:
+        """Cycles per mas (n, 1, 2), or (n, 3, 2) all the way round each triangle."""
+        uv = self.uv.reshape(len(self), -1, 2)
+        if self.uv.ndim == 3:
+            uv = np.concatenate([uv, -uv.sum(1, keepdims=True)], 1)
+        return uv * (MAS / self.wavelength[:, None, None])
+
+
+@dataclass(frozen=True, eq=False)
+class Coverage:
+    """Any set of measurements, without their values. Any block may be missing."""
+
+    blocks: Mapping[str, Samples]
+    holes: np.ndarray | None = None  # (stations, 2) in metres east and north, for a mask
+    aperture: float = 0.0  # the diameter of the largest hole or telescope, in metres; 0 if unknown
+    on_sky: bool = True  # if not, north and east stand for the instrument's +v and +u
+
+    def __post_init__(self) -> None:
+        drop_units(self, holes="m", aperture="m")
+        for name, samples in self.blocks.items():
+            if name not in BLOCKS:
+                raise InputError(f"unknown block {name!r}; the blocks are {', '.join(BLOCKS)}")
+            if (samples.uv.ndim == 3) != (name in PHASE_BLOCKS):
+                wanted = "(n, 2, 2)" if name in PHASE_BLOCKS else "(n, 2)"
+                raise InputError(f"uv of {name} must have shape {wanted}, not {samples.uv.shape}")
+        kept = {name: self.blocks[name] for name in BLOCKS if len(self.blocks.get(name, ()))}
+        object.__setattr__(self, "blocks", kept)
+        require_range("the number of measurements", len(self), 1, MAX_MEASUREMENTS)
+
+    def __len__(self) -> int:
+        return sum(map(len, self.blocks.values()))
+
+    @classmethod
+    def join(cls, parts: Sequence[Coverage]) -> Coverage:
+        """Each block's rows from all parts, in order."""
+        found = {name: [p.blocks[name] for p in parts if name in p.blocks] for name in BLOCKS}
+        if len({part.on_sky for part in parts}) > 1:
+            raise InputError("data in an instrument's frame need an angle to join data on the sky")
+        blocks = {name: Samples.join(rows) for name, rows in found.items() if rows}
+        return cls(blocks, None, max(part.aperture for part in parts), parts[0].on_sky)
+
+    @cached_property
+    def slices(self) -> dict[str, slice]:
+        """Where each block lies in a vector."""
+        ends = np.cumsum([len(samples) for samples in self.blocks.values()]).tolist()
+        return dict(zip(self.blocks, map(slice, [0, *ends], ends), strict=False))
+
+    @property
+    def polarised(self) -> bool:
+        """Whether there are differential measurements."""
+        return any(name not in INTENSITY_BLOCKS for name in self.blocks)
+
+    def within(self, names: Sequence[str]) -> np.ndarray:
+        """Which entries of a vector belong to these blocks."""
+        return np.concatenate([np.full(len(s), name in names) for name, s in self.blocks.items()])
+
+    def column(self, name: str) -> np.ndarray:
+        """Each measurement's wavelength, bandwidth, angle or mjd."""
+        return np.concatenate([getattr(samples, name) for samples in self.blocks.values()])
+
+    @cached_property
+    def frequency(self) -> np.ndarray:
+        """Each measurement's longest baseline, in cycles per mas."""
+        return np.concatenate([np.linalg.norm(s.legs, axis=2).max(1) for s in self.blocks.values()])
+
+    @property
+    def resolution_mas(self) -> float:
+        """λ/B of the longest baseline."""
+        if not self.frequency.max():
+            raise InputError("every baseline has zero length")
+        return float(1 / self.frequency.max())
+
+    @property
+    def widest_mas(self) -> float:
+        """λ/B of the shortest baseline."""
+        lengths = np.concatenate(
+            [np.linalg.norm(s.legs, axis=2) for s in self.blocks.values()], None
+        )
+        return float(1 / lengths[lengths > 1e-6 / self.resolution_mas].min())
+
+    @property
+    def beam_mas(self) -> float:
+        """λ/D of the apertures at the shortest wavelength; infinite if their size is unknown."""
+        shortest = float(self.column("wavelength").min())
+        return shortest / self.aperture / MAS if self.aperture else np.inf
+
+    def sample(self, rows: int = 2500) -> np.ndarray:
+        """A fixed random choice of at most `rows` of each block: enough for a rough image."""
+        orders = (np.random.default_rng(0).permutation(len(s)) for s in self.blocks.values())
+        return np.concatenate(list(orders)) < rows
+
+    def select(self, keep: np.ndarray) -> Coverage:
+        """The measurements where a Boolean vector is true."""
+        blocks = {name: self.blocks[name][keep[part]] for name, part in self.slices.items()}
+        return replace(self, blocks=blocks)
+
+
+@dataclass(frozen=True)
+class Target:
+    """The star that was observed. An unknown or impossible position becomes (0, 0)."""
+
+    name: str = "unknown"
+    ra_deg: float = 0.0
+    dec_deg: float = 0.0
+
+    def __post_init__(self) -> None:
+        drop_units(self, ra_deg="deg", dec_deg="deg")
+        known = np.isfinite(self.ra_deg) and abs(self.dec_deg) <= 90
+        for name in "ra_deg", "dec_deg":
+            object.__setattr__(self, name, float(getattr(self, name)) if known else 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """Measurements and their standard deviations, if known. Phases are in radians."""
+
+    coverage: Coverage
+    values: np.ndarray  # (len(coverage),)
+    errors: np.ndarray | None = None
+    target: Target = Target()
+    notes: tuple[str, ...] = ()  # what a reader left out, and why
+    correlation: csr_array | None = None  # (n, n), of the errors; a dense array will do
+    origin: tuple[str, ...] = ()  # the names of its files, and any change of their conventions
+
+    def __post_init__(self) -> None:
+        for name in "values", "errors":
+            if getattr(self, name) is None:
+                continue
+            vector = np.array(in_radians(getattr(self, name), name), float)
+            if vector.shape != (len(self.coverage),):
+                raise InputError(f"expected {len(self.coverage)} {name}, not shape {vector.shape}")
+            if not np.isfinite(vector).all():
+                raise InputError(f"{np.count_nonzero(~np.isfinite(vector))} {name} are not finite")
+            object.__setattr__(self, name, vector)
+        if self.errors is not None and (self.errors <= 0).any():
+            raise InputError(f"{np.count_nonzero(self.errors <= 0)} errors are not positive")
+        if self.correlation is not None:
+            if self.errors is None:
+                raise InputError("there are correlations, but no errors")
+            object.__setattr__(
+                self, "correlation", checked_correlation(self.correlation, len(self))
+            )
+
+    def __len__(self) -> int:
+        return len(self.coverage)
+
+    @classmethod
+    def from_usable(
+        cls,
+        coverage: Coverage,
+        values: np.ndarray,
+        errors: np.ndarray | None,
+        target: Target,
+        correlation: csr_array | None = None,
+    ) -> Observation:
+        """Leave out measurements without a finite value or a positive error, and note it."""
+        keep = np.isfinite(values)
+        lacking = {"value": np.count_nonzero(~keep)}
+        if errors is not None:
+            has_error = np.isfinite(errors) & (errors > 0)
+            lacking["positive error"] = np.count_nonzero(keep & ~has_error)
+            keep &= has_error
+        notes = tuple(
+            f"left out {n} measurements with no {what}" for what, n in lacking.items() if n
+        )
+        if not keep.any():
+            raise InputError(f"nothing to fit: {'; '.join(notes)}")
+        kept_errors = None if errors is None else errors[keep]
+        kept = None if correlation is None else correlation[keep][:, keep]
+        return cls(coverage.select(keep), values[keep], kept_errors, target, notes, kept)
+
+    @classmethod
+    def join(cls, parts: Sequence[Observation]) -> Observation:
+        """Independent observations of one star, to be fitted as one grey image."""
+        if len(parts) == 1:
+            return parts[0]
+        errors = [part.errors for part in parts if part.errors is not None]
+        if 0 < len(errors) < len(parts):
+            raise InputError(
+                "some of the data have errors and some none, so they cannot be weighed"
+            )
+        coverage = Coverage.join([part.coverage for part in parts])
+        kinds = [sum(k * p.coverage.within([b]) for k, b in enumerate(BLOCKS)) for p in parts]
+        order, correlation = np.argsort(np.hstack(kinds), kind="stable"), None
+        if any(part.correlation is not None for part in parts):
+            whole = side_by_side([part.correlation for part in parts], list(map(len, parts)))
+            correlation = whole[order][:, order]
+        return cls(
+            coverage,
+            np.concatenate([part.values for part in parts])[order],
+            np.concatenate(errors)[order] if errors else None,
+            next((p.target for p in parts if p.target.ra_deg or p.target.dec_deg), parts[0].target),
+            tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+            correlation,
+        )
+
+    def noting(self, *notes: str) -> Observation:
+        """The same, with more notes."""
+        return replace(self, notes=self.notes + notes)
+
+    def select(self, keep: np.ndarray) -> Observation:
+        """The measurements where a Boolean vector is true."""
+        errors = None if self.errors is None else self.errors[keep]
+        correlation = None if self.correlation is None else self.correlation[keep][:, keep]
+        coverage, values = self.coverage.select(keep), self.values[keep]
+        return replace(
+            self, coverage=coverage, values=values, errors=errors, correlation=correlation
+        )
+
+    def residuals(self, model: np.ndarray) -> np.ndarray:
+        """Model minus data, with phases wrapped."""
+        difference = model - self.values
+        return np.where(self.coverage.within(PHASE_BLOCKS), wrap(difference), difference)

@@ -1,0 +1,1 @@
+"""Fitting a model of the sky to an observation."""

@@ -1,0 +1,31 @@
+"""The paper's diagnostic of elastic weight consolidation: one fit, carried through a range of λ."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from ..data.image import StokesImage
+from .loop import Fit
+
+_DECADES = (-2, -1, 0, 1, 2, 3, 4)  # about the fit's own λ
+_STEPS = 150
+
+
+@dataclass(frozen=True, eq=False)
+class SweepPoint:
+    ewc: float
+    image: StokesImage
+
+
+def sweep_strengths(
+    fit: Fit, rate: float, as_image: Callable[[Tensor], StokesImage]
+) -> tuple[SweepPoint, ...]:
+    """The images from weak λ to strong, each started from the one before."""
+    middle = fit.strength or 1 / max(fit.drift, 1e-20)
+    points = []
+    for decade in _DECADES:
+        fit.strength = middle * 10.0**decade
+        fit.cool(rate, _STEPS)
+        points.append(SweepPoint(fit.strength, as_image(fit.image)))
+    return tuple(points)

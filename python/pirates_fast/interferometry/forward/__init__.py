@@ -1,0 +1,1 @@
+"""From the sky to what an interferometer measures."""

@@ -1,0 +1,61 @@
+"""Simulated observations of an image."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from ...common.errors import MAX_SEED, InputError, require_range
+from ..data.caveats import field_caveats
+from ..data.image import StokesImage
+from ..data.observation import INTENSITY_BLOCKS, Coverage, Observation
+from ..data.resampling import subdivided
+from .noise import Noise
+from .observables import StokesObservables
+
+
+def observe(
+    image: StokesImage, coverage: Coverage, noise: Noise | None = None, seed: int = 0
+) -> Observation:
+    """Measure an image in float64. Stokes I alone gives no differentials.
+
+    Pixels that are too coarse for the baselines are split evenly.
+    """
+    require_range("the seed", seed, 0, MAX_SEED)
+    notes = field_caveats(coverage, image.pixel_mas * max(image.stokes.shape[1:]))
+    if image.pixel_mas > coverage.resolution_mas / 2:
+        notes.append(
+            f"pixels of {image.pixel_mas:.3g} mas are coarser than these baselines resolve; "
+            "each was taken to be evenly bright"
+        )
+        image = subdivided(image, coverage.resolution_mas / 4)
+    coverage = replace(coverage, on_sky=coverage.on_sky and image.on_sky)
+    if len(image.stokes) == 1:
+        coverage = coverage.select(coverage.within(INTENSITY_BLOCKS))
+    if noise is None:
+        return Observation(
+            coverage, exact_values(image, coverage), None, image.target, tuple(notes)
+        )
+    model = StokesObservables(coverage, image.pixel_mas, image.stokes.shape[1:])
+    stokes = torch.from_numpy(image.stokes)
+    values, errors = noise.measure(model, stokes, torch.Generator().manual_seed(seed))
+    return Observation(coverage, values.numpy(), errors.numpy(), image.target, tuple(notes))
+
+
+def exact_values(image: StokesImage, coverage: Coverage) -> np.ndarray:
+    """An image's observables in float64, a part at a time to bound the memory."""
+    stokes, part = torch.from_numpy(image.stokes), np.arange(len(coverage)) // 20_000
+    models = (
+        StokesObservables(coverage.select(part == number), image.pixel_mas, image.stokes.shape[1:])
+        for number in range(part[-1] + 1)
+    )
+    return np.concatenate([model(stokes).numpy() for model in models])
+
+
+def require_sampled(pixel_mas: float, coverage: Coverage) -> None:
+    """Refuse pixels so coarse that the longest baseline would see an alias."""
+    if pixel_mas > (limit := coverage.resolution_mas / 2):
+        raise InputError(
+            f"pixels of {pixel_mas:.3g} mas are too coarse for these baselines, which need "
+            f"{limit:.3g} mas or finer; check the pixel size and the wavelength"
+        )

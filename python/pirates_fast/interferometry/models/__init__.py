@@ -1,0 +1,1 @@
+"""What generates an image of the sky."""

@@ -1,0 +1,74 @@
+"""The pixel grid of a reconstruction, and its defaults."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...common.errors import InputError, require_range
+from ..data.observation import Coverage
+from ..forward.simulate import require_sampled
+from .dirty_maps import CELL_PER_RESOLUTION, CELLS, cell_mas
+
+MAX_SIZE = 1024
+MAX_CELLS = 256
+_MAX_DEFAULT_CELLS = 128
+
+
+@dataclass(frozen=True)
+class Grid:
+    """`size`² pixels, with the star on pixel size // 2, under a network's cells."""
+
+    pixel_mas: float
+    size: int
+    cell_mas: float
+
+    @property
+    def axis(self) -> Tensor:
+        """The pixels' offsets from the star, in cells."""
+        return (torch.arange(self.size) - self.size // 2) * self.pixel_cells
+
+    @property
+    def pixel_cells(self) -> float:
+        return self.pixel_mas / self.cell_mas
+
+    @property
+    def cells(self) -> int:
+        """The side of a canvas that covers the field, give or take a cell at each edge."""
+        return max(CELLS, 8 * math.ceil((self.size * self.pixel_cells - 2) / 8))
+
+
+def choose_grid(coverage: Coverage, dusty: bool, pixel_mas: float | None, size: int | None) -> Grid:
+    """Complete a grid from the baselines.
+
+    A dusty star gets the field that the prior was trained on, 11.5 λ/B, at 11 pixels to λ/B.
+    Anything else gets 1.5 λ/B of the shortest baseline, at 6 pixels to λ/B of the longest.
+    """
+    resolution, cell = coverage.resolution_mas, cell_mas(coverage)
+    field = CELLS * cell
+    if not dusty:
+        field = float(np.clip(1.5 * coverage.widest_mas, field, _MAX_DEFAULT_CELLS * cell))
+    if size is not None:
+        require_range("the image size", size, 16, MAX_SIZE)
+    if pixel_mas is None:
+        wanted = resolution / (11 if dusty else 6) if size is None else field / size
+        pixel_mas = float(f"{min(wanted, resolution / 3):.2g}")
+    require_range("the pixel size in mas", pixel_mas, 1e-9)
+    require_sampled(pixel_mas, coverage)
+    if size is None:
+        size = 8 * round(field / pixel_mas / 8)
+        if size > MAX_SIZE:
+            raise InputError(
+                f"the field of {field:.3g} mas needs {size} pixels of {pixel_mas:.3g} mas, and the "
+                f"limit is {MAX_SIZE}; give a larger --pixel, or --size"
+            )
+    grid = Grid(pixel_mas, int(size), cell)
+    if not resolution <= size * pixel_mas <= MAX_CELLS * cell:
+        raise InputError(
+            f"the field of {size * pixel_mas:.3g} mas must span 1 to "
+            f"{MAX_CELLS * CELL_PER_RESOLUTION:.0f} times the resolution of {resolution:.3g} mas; "
+            "check --pixel, --size and the wavelength"
+        )
+    return grid

@@ -1,0 +1,84 @@
+"""Trained networks on disk, as safetensors with their recipe inside."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from safetensors import safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from ...common.errors import InputError, reading, require_version
+from ...common.files import atomic_path
+from .network import CompactNetwork, NetworkSettings
+from .paper_network import PaperNetwork, PaperSettings
+
+FORMAT = "pirates_fast prior"
+VERSION = 1
+BUNDLED = Path(__file__).parents[1] / "data/prior.safetensors"
+
+Network = CompactNetwork | PaperNetwork
+
+
+def build_network(settings: NetworkSettings | PaperSettings, seed: int = 0) -> Network:
+    """An untrained network."""
+    if isinstance(settings, PaperSettings):
+        return PaperNetwork(settings, seed)
+    return CompactNetwork(settings, seed)
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """A network, how it was trained, and its weights' Fisher information; a checkpoint has the
+    optimisers' state in place of that."""
+
+    network: Network
+    recipe: dict[str, Any]
+    fisher: dict[str, Tensor] = field(default_factory=dict)
+    state: dict[str, Tensor] = field(default_factory=dict)
+    name: str = "unsaved"  # the path that it was read from
+
+    def write(self, path: Path | str, overwrite: bool = False) -> None:
+        """Save it."""
+        groups = {"network": self.network.state_dict(), "fisher": self.fisher, "state": self.state}
+        settings = self.network.settings
+        tensors = {
+            f"{group}/{name}": tensor.detach().cpu().contiguous()
+            for group, members in groups.items()
+            for name, tensor in members.items()
+        }
+        metadata = {
+            "format": FORMAT,
+            "version": str(VERSION),
+            "network": json.dumps({"kind": settings.kind, **asdict(settings)}),
+            "recipe": json.dumps(self.recipe),
+        }
+        with atomic_path(path, overwrite) as temporary:
+            temporary.write_bytes(save(tensors, metadata))
+
+
+def read_prior(path: Path | str = BUNDLED) -> Prior:
+    """Load a prior; by default, the bundled one."""
+    with reading(path, "a prior"), safe_open(path, "pt") as file:
+        metadata = file.metadata() or {}
+        if metadata.get("format") != FORMAT:
+            raise InputError("is not a prior; make one with `pirates train`")
+        require_version(int(metadata["version"]), VERSION)
+        groups: dict[str, dict[str, Tensor]] = {"network": {}, "fisher": {}, "state": {}}
+        for key in file.keys():  # noqa: SIM118 (not a dict)
+            group, name = key.split("/", 1)
+            groups[group][name] = file.get_tensor(key)
+        if not all(weight.isfinite().all() for weight in groups["network"].values()):
+            raise InputError("has weights that are not finite")
+        described = json.loads(metadata["network"])
+        kind = {"compact": NetworkSettings, "paper": PaperSettings}[described.pop("kind")]
+        network = build_network(kind(**described))
+        network.load_state_dict(groups["network"])
+        fisher = groups["fisher"]
+        for name, weight in network.named_parameters() if fisher else ():
+            if fisher[name].shape != weight.shape or not fisher[name].sqrt().isfinite().all():
+                raise InputError("has Fisher information that is damaged")
+        return Prior(
+            network.eval(), json.loads(metadata["recipe"]), fisher, groups["state"], str(path)
+        )

@@ -1,0 +1,61 @@
+"""Panels of measurements, shared by the figures of observations and of results."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from ...common.units import MAS
+from ..data.observation import PHASE_BLOCKS, Observation
+
+LABELS = {
+    "vis2": "V²",
+    "closure": "closure phase (°)",
+    "q_ratio": "Q ratio",
+    "q_phase": "Q differential phase (°)",
+    "u_ratio": "U ratio",
+    "u_phase": "U differential phase (°)",
+}
+MOST_POINTS = 3000  # in a panel
+
+
+def draw_block(axes: Axes, data: Observation, name: str, model: np.ndarray | None = None) -> str:
+    """A block against baseline length. Returns a remark on any points that are off the scale."""
+    part = thinned(data.coverage.slices[name])
+    scale = 180 / np.pi if name in PHASE_BLOCKS else 1
+    frequency, values = data.coverage.frequency[part] / MAS / 1e6, scale * data.values[part]
+    if data.errors is not None:
+        draw_bars(axes, frequency, values, scale * data.errors[part])
+    axes.plot(frequency, values, ".", color="0.3", markersize=3, label="data")
+    fitted = values if model is None else scale * model[part]
+    if model is not None:
+        axes.plot(frequency, fitted, ".", color="tab:red", markersize=2, label="model")
+    if name == "vis2" and 0 < fitted.min() < 0.01 * fitted.max():
+        axes.set(yscale="log", ylim=(max(fitted.min() / 2, 1e-6), 1.5))
+    else:
+        axes.set_ylim(tame_limits(np.concatenate([values, fitted])))
+    leg = "longest baseline" if name in PHASE_BLOCKS else "baseline"
+    axes.set(xlabel=f"{leg} (Mλ)", ylabel=LABELS[name])
+    return off_scale(axes, values, fitted)
+
+
+def thinned(part: slice) -> slice:
+    return slice(part.start, part.stop, 1 + (part.stop - part.start) // MOST_POINTS)
+
+
+def draw_bars(axes: Axes, x: np.ndarray, y: np.ndarray, errors: np.ndarray) -> None:
+    """One line broken by gaps draws far faster than a line for each bar."""
+    bars = y[:, None] + errors[:, None] * [-1, 1, np.nan]
+    axes.plot(np.repeat(x, 3), bars.ravel(), color="0.8", linewidth=0.6, scaley=False, zorder=0)
+
+
+def tame_limits(values: np.ndarray) -> tuple[float, float]:
+    """Wild points are left off the scale, so that the rest stay legible."""
+    least, low, high, most = np.quantile(values, [0, 0.01, 0.99, 1])
+    low, high = max(least, 2 * low - high), min(most, 2 * high - low)
+    margin = 0.05 * (high - low) + 1e-9
+    return low - margin, high + margin
+
+
+def off_scale(axes: Axes, *series: np.ndarray) -> str:
+    bottom, top = axes.get_ylim()
+    hidden = np.count_nonzero((np.min(series, 0) < bottom) | (np.max(series, 0) > top))
+    return f" ({hidden} off the scale)" if hidden else ""

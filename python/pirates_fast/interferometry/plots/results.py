@@ -1,0 +1,149 @@
+"""The figure of a result."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm, Normalize, PowerNorm
+from matplotlib.figure import Figure
+
+from ...common.figures import save_figure
+from ..data.image import azimuthal
+from ..fitting.ensemble import SIGNIFICANT
+from ..result import Result
+from .blocks import draw_block
+
+
+def plot_result(result: Result, path: Path | str, overwrite: bool = False) -> None:
+    """Save the images, the polarisation vectors, and the model against the data."""
+    blocks = list(result.observation.coverage.blocks)
+    polarised = len(result.stokes) == 3
+    rows = 1 + (len(blocks) > 3)
+    if polarised:
+        figure = Figure(figsize=(16, 13))
+        images = figure.subplots(2, 4, gridspec_kw=_margins(0.42, 0.94, 0.24) | {"hspace": 0.16})
+        _draw_stokes(images[0], result)
+        _draw_azimuthal(images[1], result)
+        margins = _margins(0.05, 0.36, 0.22)
+    else:
+        figure = Figure(figsize=(15 if result.ensemble else 10, 8))
+        grid = _margins(0.53, 0.88, 0.3, left=0.08)
+        images = figure.subplots(1, 3 if result.ensemble else 2, gridspec_kw=grid)
+        _draw_intensity(images, result)
+        margins = _margins(0.07, 0.42, 0.22, left=0.08)
+    fits = figure.subplots(rows, -(-len(blocks) // rows), squeeze=False, gridspec_kw=margins)
+    for axes, name in zip(fits.T.flat, blocks, strict=False):
+        remark = draw_block(axes, result.observation, name, result.model)
+        axes.set_title(f"χ²/N = {result.block_chi2[name]:.3g}{remark}", fontsize="medium")
+    for unused in fits.T.flat[len(blocks) :]:
+        unused.remove()
+    fits[0, 0].legend(fontsize="small")
+    nominal = " (nominal errors)" if result.observation.errors is None else ""
+    title = f"{result.image.target.name}: χ²/N = {result.chi2:.3g}{nominal}"
+    if result.near_null.any():
+        title += f"; {result.chi2_away_from_nulls:.3g} away from visibility nulls"
+    if result.summary:
+        title += f"; {result.summary.replace('+/-', '±')}"
+    if not result.image.on_sky:
+        title += "; in the instrument's frame"
+        label_instrument_frame(images)
+    alarms = [f"FIT FAILED: {result.failure}"] * bool(result.failure)
+    alarms += filter(None, [result.convention_warning])
+    colour = "red" if alarms else "black"
+    save_figure(figure, "\n".join([title, *alarms]), path, overwrite, colour, y=0.995)
+
+
+def label_instrument_frame(panels: np.ndarray) -> None:
+    """Rename the axes that `show_image` has labelled."""
+    for axes in panels.flat:
+        axes.set_xlabel(axes.get_xlabel().replace("east", "instrument's u"))
+        axes.set_ylabel(axes.get_ylabel().replace("north", "instrument's v"))
+
+
+def _margins(bottom: float, top: float, gap: float, left: float = 0.06) -> dict[str, float]:
+    return {
+        "left": left,
+        "right": 0.95,
+        "bottom": bottom,
+        "top": top,
+        "wspace": gap,
+        "hspace": 0.45,
+    }
+
+
+def _draw_stokes(panels: np.ndarray, result: Result) -> None:
+    (i, q, u), pixel = result.stokes, result.image.pixel_mas
+    polarised = np.hypot(q, u)
+    limit = max(polarised.max(), 1e-30)
+    floor = min(np.quantile(i, 0.9) / 10, i.max() / 1e3)
+    norm = LogNorm(max(floor, i.max() / 1e5), i.max(), clip=True)
+    show_image(panels[0], pixel, i, "I", "inferno", norm)
+    _outline(panels[0], result, 0, "cyan")
+    show_image(panels[1], pixel, q, "Q", "RdBu_r", Normalize(-limit, limit))
+    show_image(panels[2], pixel, u, "U", "RdBu_r", Normalize(-limit, limit))
+    show_image(panels[3], pixel, polarised, "√(Q² + U²)", "viridis", Normalize(0, limit))
+    size, stride = len(i), max(1, len(i) // 26)
+    row, column = np.mgrid[size // 2 % stride : size : stride, size // 2 % stride : size : stride]
+    shown = polarised[row, column] > limit / 10
+    row, column = row[shown], column[shown]
+    angle = np.arctan2(u, q)[row, column] / 2
+    length = 0.55 * stride * result.image.pixel_mas * np.sqrt(polarised[row, column] / limit)
+    ends = np.array([[-1], [1]]) * length
+    east, north = ((index - size // 2) * result.image.pixel_mas for index in (column, row))
+    panels[3].plot(-east + ends * np.sin(angle), north + ends * np.cos(angle), "w", linewidth=1)
+
+
+def _draw_azimuthal(panels: np.ndarray, result: Result) -> None:
+    (q, u), pixel = azimuthal(result.stokes), result.image.pixel_mas
+    limit = max(abs(q).max(), abs(u).max(), 1e-30)
+    signed = "RdBu_r", Normalize(-limit, limit)
+    show_image(panels[0], pixel, q, "Qφ", *signed)
+    _outline(panels[0], result, 1, "black")
+    show_image(panels[1], pixel, u, "Uφ", *signed)
+    if result.ensemble:
+        of_i, of_q = result.ensemble.std[0], azimuthal(result.ensemble.stokes)[:, 0].std(0, ddof=1)
+        show_image(panels[2], pixel, of_q, "σ of Qφ", "viridis", Normalize(0))
+        norm = LogNorm(of_i.max() / 1e3, of_i.max(), clip=True)
+        show_image(panels[3], pixel, of_i, "σ of I", "inferno", norm)
+    else:
+        show_image(panels[2], pixel, azimuthal(result.stage1.stokes)[0], "Qφ at stage 1", *signed)
+        polarised = np.hypot(q, u)
+        fraction = np.ma.array(
+            polarised / result.stokes[0].clip(1e-30), mask=polarised < limit / 10
+        )
+        show_image(panels[3], pixel, fraction, "polarised fraction", "viridis", Normalize(0, 1))
+
+
+def _draw_intensity(panels: np.ndarray, result: Result) -> None:
+    i, pixel = result.stokes[0], result.image.pixel_mas
+    show_image(panels[0], pixel, i, "I", "inferno", Normalize(0))
+    show_image(panels[1], pixel, i, "I, square-root scale", "inferno", PowerNorm(0.5, 0))
+    _outline(panels[1], result, 0, "cyan")
+    if result.ensemble:
+        show_image(panels[2], pixel, result.ensemble.std[0], "σ of I", "inferno", Normalize(0))
+
+
+def _outline(axes: Axes, result: Result, plane: int, colour: str) -> None:
+    """Mark where an ensemble finds the plane significant."""
+    if not result.ensemble:
+        return
+    significance = abs(result.ensemble.significance[plane])
+    found = significance.max() > SIGNIFICANT
+    if found:
+        north, west = result.image.offsets * result.image.pixel_mas
+        axes.contour(-west, north, significance, [SIGNIFICANT], colors=colour, linewidths=0.7)
+    remark = "outlined above" if found else "nowhere above"
+    axes.set_title(f"{axes.get_title()}, {remark} {SIGNIFICANT:g}σ")
+
+
+def show_image(
+    axes: Axes, pixel_mas: float, image: np.ndarray, title: str, cmap: str, norm: Normalize
+) -> None:
+    low, high = (np.array([0, len(image)]) - len(image) // 2 - 0.5) * pixel_mas
+    shown = axes.imshow(image, cmap, norm, origin="lower", extent=(-low, -high, low, high))
+    axes.set(title=title, xlabel="east (mas)", ylabel="north (mas)")
+    axes.label_outer()
+    bar = axes.figure.colorbar(shown, cax=axes.inset_axes((1.02, 0, 0.04, 1)))
+    if not isinstance(norm, LogNorm):
+        bar.ax.ticklabel_format(scilimits=(0, 0))
+        bar.ax.yaxis.set_offset_position("left")

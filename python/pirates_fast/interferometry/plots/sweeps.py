@@ -1,0 +1,61 @@
+"""The figure of a sweep of elastic weight consolidation."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+
+from ...common.errors import InputError
+from ...common.figures import save_figure
+from ..evaluation import similarity
+from ..forward.simulate import exact_values
+from ..result import Result
+from .results import label_instrument_frame, show_image
+
+
+def plot_sweep(result: Result, path: Path | str, overwrite: bool = False) -> None:
+    """Save the images against λ, with their fit to the data and their likeness to stage 1."""
+    if not result.sweep:
+        raise InputError("this result has no sweep; reconstruct with sweep=True")
+    strengths, images = zip(*((point.ewc, point.image) for point in result.sweep), strict=True)
+    figure = Figure(figsize=(16, 7.5), layout="constrained")
+    top, bottom = figure.subfigures(2, squeeze=False)[:, 0]
+    shown = {f"λ = {point.ewc:.1e}": point.image for point in result.sweep[::2]}
+    shown["stage 1"] = result.stage1
+    polarised = len(result.stokes) == 3
+    planes = [np.hypot(*x.stokes[1:]) if polarised else x.stokes[0] ** 0.5 for x in shown.values()]
+    norm = Normalize(0, np.max(planes))
+    for axes, title, plane in zip(top.subplots(1, len(shown)), shown, planes, strict=True):
+        show_image(axes, result.image.pixel_mas, plane, title, "viridis", norm)
+    if not result.image.on_sky:
+        label_instrument_frame(np.array(top.axes))
+    top.suptitle("√(Q² + U²)" if polarised else "√I")
+
+    of_fit, of_likeness = bottom.subplots(1, 2)
+    observation, usable = result.observation, ~result.near_null
+    offsets = (
+        result.model / exact_values(result.image, observation.coverage)
+        if result.ratio_offsets
+        else 1
+    )
+    models = (
+        exact_values(image, observation.coverage) * np.nan_to_num(offsets, nan=1)
+        for image in images
+    )
+    chi2 = [np.mean((observation.residuals(m) / result.errors)[usable] ** 2) for m in models]
+    of_fit.loglog(strengths, chi2, "o-")
+    of_fit.yaxis.set_major_formatter("{x:.3g}")
+    if max(chi2) < 10 * min(chi2):
+        of_fit.set_yscale("linear")
+    of_fit.set_ylabel("χ²/N, away from nulls")
+    likeness = np.array([similarity(image.stokes, result.stage1.stokes) for image in images])
+    for name, values in zip("IQU", likeness.T, strict=False):
+        of_likeness.semilogx(strengths, values, "o-", label=name)
+    of_likeness.set_ylabel("SSIM against stage 1")
+    for axes in of_fit, of_likeness:
+        if result.ewc:
+            axes.axvline(result.ewc, color="0.5", linestyle="--", label="λ of the result")
+        axes.set_xlabel("λ")
+    of_likeness.legend()
+    save_figure(figure, result.image.target.name, path, overwrite)

@@ -1,0 +1,137 @@
+"""Training examples: probes observed with random masks, angles, wavelengths, noise and gaps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...common.probe_file import ProbeSet
+from ...common.team import Team
+from ..data.masks import mask_coverage, mask_holes
+from ..data.observation import BLOCKS, INTENSITY_BLOCKS, Coverage
+from ..forward.noise import BlockNoise, Noise, PaperNoise, VisibilityNoise
+from ..forward.observables import StokesObservables
+from ..models.dirty_maps import CELLS, FirstLook, cell_centres, cell_mas, first_look
+from .augment import square_symmetry, transform_stokes
+
+PIXELS_PER_CELL = 2
+_GROUP = 64  # probes that share one instrument
+_RESOLUTION_PIXELS = (8.5, 14.5)  # λ/B; with 2 mas pixels, g18 from 580 to 990 nm
+# The chance that an observation lacks these blocks.
+_GAPS = {
+    INTENSITY_BLOCKS: 0.2,
+    BLOCKS[2:]: 0.04,
+    ("q_phase", "u_phase"): 0.05,
+    ("u_ratio", "u_phase"): 0.02,
+    ("closure",): 0.02,
+    (): 0.67,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Inputs and the true images, on a grid of PIXELS_PER_CELL."""
+
+    look: FirstLook
+    stokes: Tensor  # (batch, 3, n, n)
+    star_radius: Tensor  # (batch,), in cells
+
+    def batch(self, rows: Tensor, device: torch.device, symmetry: int = 0) -> "Examples":
+        """Some of the examples, seen through one of the square's eight symmetries."""
+        look = self.look.apply(lambda tensor: tensor[rows].to(device))
+        return Examples(
+            replace(look, maps=square_symmetry(look.maps, symmetry, stokes=False)),
+            square_symmetry(self.stokes[rows].to(device), symmetry, stokes=True),
+            self.star_radius[rows].to(device),
+        )
+
+
+def example_axis() -> Tensor:
+    """The offsets of the true images' pixels, in cells."""
+    return cell_centres(PIXELS_PER_CELL * CELLS) / PIXELS_PER_CELL
+
+
+def make_examples(
+    probes: ProbeSet, indices: Sequence[int], random: np.random.Generator, team: Team
+) -> Examples:
+    """Observe these probes afresh."""
+    parts = [list(indices[start : start + _GROUP]) for start in range(0, len(indices), _GROUP)]
+    tasks = list(zip(parts, random.spawn(len(parts)), strict=True))
+    groups = team.map(lambda task: _observe_group(probes, *task), tasks)
+    return Examples(
+        FirstLook.join([group.look for group in groups]),
+        torch.cat([group.stokes for group in groups]),
+        torch.cat([group.star_radius for group in groups]),
+    )
+
+
+def turned_probes(probes: ProbeSet, indices: Sequence[int], random: np.random.Generator) -> Tensor:
+    """These probes, each turned and flipped at random."""
+    return transform_stokes(
+        torch.from_numpy(probes.stokes(indices)),
+        torch.tensor(random.uniform(0, 2 * np.pi, len(indices))).float(),
+        torch.tensor(random.random(len(indices)) < 0.5),
+    )
+
+
+def _observe_group(probes: ProbeSet, indices: list[int], random: np.random.Generator) -> Examples:
+    count, stokes = len(indices), turned_probes(probes, indices, random)
+    coverage = _random_coverage(
+        probes.pixel_mas * _log_uniform(random, *_RESOLUTION_PIXELS), random
+    )
+    model = StokesObservables(coverage, probes.pixel_mas, stokes.shape[-1])
+    generator = torch.Generator().manual_seed(int(random.integers(2**62)))
+    measured = [_random_noise(random).measure(model, part, generator) for part in stokes.split(4)]
+    values, errors = map(torch.cat, zip(*measured, strict=True))
+
+    radius_mas = torch.from_numpy(probes.star_radius_mas[indices])
+    known_radius = torch.full((count,), torch.nan)
+    for row, gap in enumerate(random.choice(len(_GAPS), count, p=list(_GAPS.values()))):
+        missing = list(_GAPS)[gap]
+        errors[row, coverage.within(missing)] = torch.inf
+        if "vis2" in missing:
+            known_radius[row] = radius_mas[row] * random.lognormal(0, 0.02)
+
+    cell = cell_mas(coverage)
+    at = example_axis() * (cell / probes.pixel_mas) + stokes.shape[-1] // 2
+    linear = (1 - (at[:, None] - torch.arange(stokes.shape[-1])).abs()).clamp(min=0)
+    truth = linear @ stokes @ linear.T
+    truth /= truth[:, :1].sum((2, 3), keepdim=True)
+    return Examples(first_look(coverage, values, errors, known_radius), truth, radius_mas / cell)
+
+
+def _random_coverage(resolution_mas: float, random: np.random.Generator) -> Coverage:
+    draw = random.random()
+    if draw < 0.5:
+        holes = mask_holes("g18")
+    elif draw < 0.65:
+        holes = mask_holes(str(random.choice(["g18", "g9", "g7"])))
+    else:
+        count = random.integers(7, 19)
+        spots = np.sqrt(random.uniform(0.15, 1, count)) * np.exp(2j * np.pi * random.random(count))
+        holes = 3.5 * np.stack([spots.real, spots.imag], 1)
+    # Further exposures turn the mask, and lengthen the wavelength by up to a quarter.
+    exposures = [(1.0, random.uniform(0, 360))]
+    for _ in range(random.choice(3, p=[0.7, 0.15, 0.15])):
+        exposures.append((random.uniform(1, 1.25), random.uniform(0, 360)))
+    unit = mask_coverage(holes, 1e-6, polarised=False).resolution_mas
+    wavelength = 1e-6 * resolution_mas / unit
+    return Coverage.join([mask_coverage(holes, wavelength * f, angle) for f, angle in exposures])
+
+
+def _random_noise(random: np.random.Generator) -> Noise:
+    draw = random.random()
+    if draw < 0.6:
+        return PaperNoise(random.lognormal(0.1, 0.75))
+    if draw < 0.8:
+        return VisibilityNoise(_log_uniform(random, 1e-3, 2e-2), _log_uniform(random, 5e-5, 3e-3))
+    ratio = _log_uniform(random, 3e-4, 1e-2)
+    levels = _log_uniform(random, 2e-3, 4e-2), _log_uniform(random, 3e-3, 0.1)
+    differentials = (ratio, ratio * _log_uniform(random, 0.5, 4)) * 2
+    return BlockNoise(dict(zip(BLOCKS, levels + differentials, strict=True)))
+
+
+def _log_uniform(random: np.random.Generator, low: float, high: float) -> float:
+    return float(np.exp(random.uniform(np.log(low), np.log(high))))

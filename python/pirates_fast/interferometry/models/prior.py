@@ -16,7 +16,7 @@ from .paper_network import PaperNetwork, PaperSettings
 
 FORMAT = "pirates_fast prior"
 VERSION = 1
-BUNDLED = Path(__file__).parents[1] / "data/prior.safetensors"
+BUNDLED = Path(__file__).parents[2] / "data/prior.safetensors"
 
 Network = CompactNetwork | PaperNetwork
 

@@ -17,7 +17,8 @@ class Pattern:
     `mask` is true where nothing was measured, as are NaN and infinite intensities; those pixels are
     stored as 0. Axes of length 1 are dropped. `voxel_size` is the object's, in metres along each
     axis, and `notes` say how the pattern was prepared. Unless it is known to be `centred`, solvers
-    allow for a peak that lies off centre.
+    allow for a peak that lies off centre. `monitor` is the incident flux during each frame of a 3D
+    pattern, on any scale; the intensities are not divided by it.
     """
 
     def __init__(
@@ -28,6 +29,8 @@ class Pattern:
         voxel_size: tuple[float | None, ...] = (),
         notes: tuple[str, ...] = (),
         centred: bool = False,
+        *,
+        monitor: ArrayLike | None = None,
     ) -> None:
         values = np.asanyarray(intensity).squeeze()
         check_layout(values.shape, values.dtype)
@@ -48,6 +51,11 @@ class Pattern:
         if not self.intensity.any():
             raise InputError("the pattern has no signal: every pixel is zero or masked")
         require_range("the highest intensity", self.intensity.max(), *_PEAK)
+        self.monitor = None if monitor is None else np.asarray(monitor, float).ravel()
+        if self.monitor is not None:
+            check_monitor(self.monitor, values.shape)
+            if not (np.isfinite(self.monitor) & (self.monitor > 0)).all():
+                raise InputError("the monitor must be positive in every frame")
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -69,3 +77,9 @@ def check_layout(shape: tuple[int, ...], dtype: np.dtype, what: str = "data") ->
             f"the {what} array has shape {shape}, but the limits are {LONGEST_AXIS} pixels along "
             "an axis and 512³ in all: save a smaller region of it"
         )
+
+
+def check_monitor(monitor: np.ndarray, shape: tuple[int, ...]) -> None:
+    if len(shape) != 3 or monitor.size != shape[0]:
+        frames = f"{shape[0]} frames" if len(shape) == 3 else "no frames"
+        raise InputError(f"the monitor has {monitor.size} values, but the pattern has {frames}")

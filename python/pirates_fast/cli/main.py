@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from ..common.errors import InputError
+from ..common.interrupts import termination_as_interrupt
 from .parser import build_parser
 
 _COMMANDS = {
@@ -17,7 +18,17 @@ _COMMANDS = {
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Return 0, or 1 for bad input, 3 for a fit that failed, and 130 after Ctrl-C."""
+    """Return 0, or 1 for bad input, 3 for a fit that failed, 130 after Ctrl-C and 143 after
+    SIGTERM."""
+    with termination_as_interrupt() as terminated:
+        try:
+            return _run_command(arguments)
+        except KeyboardInterrupt:
+            print("pirates: interrupted", file=sys.stderr)
+            return 143 if terminated.is_set() else 130
+
+
+def _run_command(arguments: Sequence[str] | None) -> int:
     try:
         options = build_parser().parse_args(arguments)
         module = next(name for name, own in _COMMANDS.items() if options.command in own)
@@ -28,9 +39,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except MemoryError as error:
         print(f"pirates: error: out of memory: {error}", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
-        print("pirates: interrupted", file=sys.stderr)
-        return 130
 
 
 def run() -> None:

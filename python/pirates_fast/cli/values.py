@@ -3,34 +3,31 @@
 import math
 import re
 from argparse import ArgumentTypeError
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from datetime import date
 from typing import Any
 
-from ..common.units import MAS, MAS_PER_DEGREE
+from ..common.unit_names import converted
 
 
-def _quantity(units: Mapping[str, float], example: str) -> Callable[[str], float]:
+def _quantity(unit: str, choices: str, example: str) -> Callable[[str], float]:
     def parse(text: str) -> float:
-        match = re.fullmatch(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(\S+)\s*", text)
-        if not match or match[2] not in units or not math.isfinite(float(match[1])):
+        number = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+        match = re.fullmatch(rf"\s*({number})\s*(\S+)\s*", text.replace("−", "-"))
+        value = converted(float(match[1]), match[2], unit) if match else None
+        if value is None or not math.isfinite(value):
             raise ArgumentTypeError(
-                f"{text!r} must be a number with a unit ({', '.join(units)}), such as {example}"
+                f"{text!r} must be a number with a unit ({choices}), such as {example}"
             )
-        return float(match[1]) / units[match[2]]
+        return value
 
     return parse
 
 
-# Each table counts how many of a unit make one of the result's unit.
-metres = _quantity(
-    {"nm": 1e9, "um": 1e6, "µm": 1e6, "μm": 1e6, "mm": 1e3, "cm": 100, "m": 1}, "750nm"
-)
-mas = _quantity(
-    {"uas": 1e3, "mas": 1, "arcsec": 1e-3, "deg": 1 / MAS_PER_DEGREE, "rad": MAS}, "2mas"
-)
-electronvolts = _quantity({"eV": 1, "keV": 1e-3}, "9keV")
-degrees = _quantity({"deg": 1, "rad": math.pi / 180}, "20deg")
+metres = _quantity("m", "pm, A, nm, um, mm, cm, m", "750nm")
+mas = _quantity("mas", "uas, mas, arcsec, deg, rad", "2mas")
+electronvolts = _quantity("eV", "eV, keV", "9keV")
+degrees = _quantity("deg", "deg, mdeg, rad, mrad", "20deg")
 
 
 def several(parse: Callable[[str], Any]) -> Callable[[str], list]:

@@ -8,6 +8,8 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
+from .errors import InputError
+
 Check = Callable[[tuple[int, ...], np.dtype, str], None]
 """Refuses an array by its shape and type. The last argument is its name."""
 
@@ -17,7 +19,10 @@ def read_member(path: Path | str, name: str, check: Check) -> np.ndarray:
     with zipfile.ZipFile(path) as archive, archive.open(f"{name}.npy") as member:
         check(*_header(member), name)
         member.seek(0)
-        return npy.read_array(member)
+        array = npy.read_array(member)
+        if member.read(1):  # the checksum is verified only at the end
+            raise InputError(f"is damaged: {name} is longer than its header says")
+        return array
 
 
 def member_shapes(path: Path | str) -> dict[str, tuple[int, ...]]:

@@ -9,6 +9,8 @@ import torch
 from .errors import InputError
 
 _SEEDING = threading.Lock()
+_DTYPE_LOCK = threading.Lock()
+_dtypes_before: list[torch.dtype] = []  # one for each entry to `float32_autograd` that is open
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -42,11 +44,18 @@ def seeded(seed: int) -> Iterator[None]:
 
 @contextmanager
 def float32_autograd() -> Iterator[None]:
-    """Torch's usual state, whatever the caller's script has set: float32, with gradients."""
-    before = torch.get_default_dtype()
-    torch.set_default_dtype(torch.float32)
+    """Torch's usual state, whatever the caller's script has set: float32, with gradients.
+
+    All threads share one default dtype, so the first to enter notes it and the last restores it.
+    """
+    with _DTYPE_LOCK:
+        _dtypes_before.append(torch.get_default_dtype())
+        torch.set_default_dtype(torch.float32)
     try:
         with torch.inference_mode(False), torch.enable_grad():
             yield
     finally:
-        torch.set_default_dtype(before)
+        with _DTYPE_LOCK:
+            before = _dtypes_before.pop()
+            if not _dtypes_before:
+                torch.set_default_dtype(before)

@@ -1,28 +1,24 @@
 """What all FITS readers and writers share."""
 
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from astropy.io import fits
-from astropy.utils.exceptions import AstropyWarning
 
 from ...common.errors import reading
 from ...common.files import atomic_path
+from ...common.fits_input import whole_fits
 
 _ESCAPE = re.compile(r"\\(\\|x[89a-f][0-9a-f]|u[0-9a-f]{4}|U000[0-9a-f]{5})")
 
 
 @contextmanager
 def open_fits(path: Path | str, kind: str) -> Iterator[fits.HDUList]:
-    """Open a local file. A truncated one is an error; a sloppy header is not."""
-    with reading(path, kind), warnings.catch_warnings(), Path(path).open("rb") as file:
-        warnings.simplefilter("ignore", AstropyWarning)
-        warnings.filterwarnings("error", "File may have been truncated|Error validating header")
-        with fits.open(file, memmap=False, lazy_load_hdus=False) as hdus:
-            yield hdus
+    """Open a whole file, and name it in any error."""
+    with reading(path, kind), whole_fits(path) as hdus:
+        yield hdus
 
 
 def write_fits(hdus: list, path: Path | str, overwrite: bool) -> None:

@@ -45,12 +45,13 @@ if(PIRATES_OPENMP)
   endif()
 endif()
 
-pybind11_add_module(_core NO_EXTRAS csrc/bindings.cpp csrc/scattering/transfer.cpp)
+pybind11_add_module(_core NO_EXTRAS
+  csrc/bindings.cpp csrc/facets/bindings.cpp csrc/scattering/transfer.cpp)
 target_link_libraries(_core PRIVATE settings)
 
 function(add_instruction_set name)
   add_library(kernels_${name} OBJECT
-    csrc/descent/cpu.cpp csrc/magnitude/cpu.cpp csrc/observables/cpu.cpp)
+    csrc/descent/cpu.cpp csrc/facets/cpu.cpp csrc/magnitude/cpu.cpp csrc/observables/cpu.cpp)
   target_compile_definitions(kernels_${name} PRIVATE PIRATES_ISA=${name})
   target_compile_options(kernels_${name} PRIVATE ${ARGN})
   target_link_libraries(kernels_${name} PRIVATE settings)

@@ -18,6 +18,10 @@
 namespace py = pybind11;
 using namespace pirates;
 
+namespace pirates::facets {
+void bind(py::module_& module);
+}
+
 namespace {
 
 using Tables = std::array<uintptr_t, observables::kTables>;
@@ -196,6 +200,7 @@ PYBIND11_MODULE(_core, module) {
       .def("run", &MagnitudeKernel::run, NoGil());
 
   module.def("descent_step", descent_step, NoGil());
+  facets::bind(module);
 
   module.def(
       "render",

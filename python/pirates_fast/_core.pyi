@@ -4,6 +4,7 @@ OPENMP: bool
 PAD: int
 DESCENT_MARGIN: int
 MAX_VIEWS: int
+FACETS_LIMITS: tuple[int, int, int]
 
 def instruction_sets() -> list[str]: ...
 def cuda_shared_bytes() -> int: ...
@@ -51,6 +52,23 @@ class MagnitudeKernel:
         loss: int,
         scratch: int,
         context: int,
+        /,
+    ) -> None: ...
+
+class FacetsKernel:
+    def __init__(
+        self, backend: str, axes: Sequence[tuple[Sequence[int], Sequence[int], int]], /
+    ) -> None: ...
+    def scratch_bytes(self, batch: int, planes: int, fields: int, threads: int, /) -> int: ...
+    def run(
+        self,
+        batch: int,
+        planes: int,
+        fields: int,
+        addresses: Sequence[int],
+        reach: int,
+        floor: float,
+        threads: int,
         /,
     ) -> None: ...
 

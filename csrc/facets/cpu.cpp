@@ -1,0 +1,361 @@
+// The facets kernel, built once per instruction set. A vector holds one voxel of several starts,
+// so the code reads as if for one, and any size fills the lanes.
+//
+// Both generators are separable. A plane's exp(slope . r) is a product of one factor for the line
+// and one for the place along it, and a series is summed one axis at a time.
+#include "common/parallel.h"
+#include "facets/job.h"
+#include "facets/vector_maths.h"
+#include "magnitude/line_transform.h"
+
+namespace pirates::PIRATES_ISA {
+namespace {
+
+using facets::Job;
+using facets::kMaxPlanes;
+using facets::kMaxSide;
+using facets::kMaxTerms;
+using magnitude::operator*;
+using Complex = magnitude::Complex<Floats>;
+
+constexpr int kLanes = Lanes<float>::kCount;
+constexpr int kRun = 32;         // voxels of a line, along which exp(slope x) stays within range
+constexpr int kGroup = 4;        // voxels summed together; sides are multiples of it
+constexpr float kOutside = 1e6;  // the sum over planes past which a voxel is empty
+
+PIRATES_SHARED Complex product(const Complex& a, const Complex& b) {
+  return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+}
+
+PIRATES_SHARED Complex conjugate(const Complex& a) { return {a.re, -a.im}; }
+
+struct Line {
+  using Element = Complex;
+  Complex* data;
+
+  template <class Body>
+  [[gnu::flatten]] void each(int outer, int inner, const Body body) const {
+    Complex* const line = data;
+    for (int o = 0; o < outer; ++o) {
+      for (int i = 0; i < inner; ++i) body(o, i, line);
+    }
+  }
+};
+
+// One vector of starts, in one thread's scratch.
+class Starts {
+ public:
+  Starts(const Job& job, Floats* scratch) : job(job) {
+    for (int axis = 0; axis < 3; ++axis) {
+      n[axis] = job.axes[axis].fft.length;
+      terms[axis] = job.axes[axis].terms;
+    }
+    // The odd vectors keep strides off the same cache sets.
+    stride[2] = 1, stride[1] = n[2] + 1, stride[0] = n[1] * stride[1] + 1;
+    coefficients = job.fields * terms[0] * terms[1] * terms[2];
+    const auto take = [&](int64_t count) {
+      size += count;
+      return scratch ? scratch + size - count : nullptr;
+    };
+    spectrum = (Complex*)take(2 * n[0] * stride[0]);
+    body = (Complex*)take(2 * n[0] * stride[0]);
+    line = (Complex*)take(3 * kMaxSide);
+    intensity = take(n[0] * stride[0]);
+    exponents = take(4 * job.planes), d_exponents = take(4 * job.planes);
+    series = take(coefficients), d_series = take(coefficients);
+    sheet = take(3 * kMaxTerms * kMaxTerms), d_sheet = take(3 * kMaxTerms * kMaxTerms);
+    along = take(kRun * job.planes);
+  }
+
+  int64_t size = 0;
+
+  void run(int64_t first) {
+    gather(job.exponents, exponents, 4 * job.planes, first);
+    gather(job.series, series, coefficients, first);
+    for (int k = 0; k < job.planes; ++k) {
+      for (int x = 0; x < kRun; ++x) {
+        along[k * kRun + x] = exponential(exponents[4 * k + 2] * float(x - kRun / 2));
+      }
+    }
+    for (int z = 0; z < n[0]; ++z) {
+      sum_sheet(z);
+      for (int y = 0; y < n[1]; ++y) generate(z, y);
+      for (int x = 0; x < n[2]; ++x) transform<false>(1, z * stride[0] + x);
+    }
+    const Floats loss = compare();
+    for (int k = 0; k < 4 * job.planes; ++k) d_exponents[k] = Floats{};
+    for (int k = 0; k < coefficients; ++k) d_series[k] = Floats{};
+    for (int z = 0; z < n[0]; ++z) {
+      for (int x = 0; x < n[2]; ++x) transform<true>(1, z * stride[0] + x);
+      if (job.fields > 1) sum_sheet(z);
+      const int count = job.fields * terms[1] * terms[2];
+      for (int k = 0; k < count; ++k) d_sheet[k] = Floats{};
+      for (int y = 0; y < n[1]; ++y) pull_back(z, y);
+      each_term(0, z, terms[1] * terms[2],
+                [&](int from, int to, float b) { d_series[from] += b * d_sheet[to]; });
+    }
+    scatter(&loss, job.loss, 1, first);
+    scatter(d_exponents, job.exponents_gradient, 4 * job.planes, first);
+    scatter(d_series, job.series_gradient, coefficients, first);
+  }
+
+ private:
+  // Lanes past the batch repeat its last start.
+  void gather(const float* from, Floats* to, int count, int64_t first) const {
+    for (int lane = 0; lane < kLanes; ++lane) {
+      const int64_t item = first + lane < job.batch ? first + lane : job.batch - 1;
+      for (int k = 0; k < count; ++k) to[k][lane] = from[item * count + k];
+    }
+  }
+
+  void scatter(const Floats* from, float* to, int count, int64_t first) const {
+    for (int lane = 0; lane < kLanes && first + lane < job.batch; ++lane) {
+      for (int k = 0; k < count; ++k) to[(first + lane) * count + k] = from[k][lane];
+    }
+  }
+
+  // Calls use(index with this axis, index without it, basis function) for every coefficient.
+  template <class Use>
+  void each_term(int axis, int at, int inner, const Use& use) const {
+    const float* const basis = job.axes[axis].basis + at * terms[axis];
+    for (int field = 0; field < job.fields; ++field) {
+      for (int term = 0; term < terms[axis]; ++term) {
+        const int from = (field * terms[axis] + term) * inner;
+        for (int k = 0; k < inner; ++k) use(from + k, field * inner + k, basis[term]);
+      }
+    }
+  }
+
+  void sum_sheet(int z) const {
+    for (int k = 0; k < job.fields * terms[1] * terms[2]; ++k) sheet[k] = Floats{};
+    each_term(0, z, terms[1] * terms[2],
+              [&](int from, int to, float b) { sheet[to] += b * series[from]; });
+  }
+
+  void sum_row(int y, Floats* row) const {
+    for (int k = 0; k < job.fields * terms[2]; ++k) row[k] = Floats{};
+    each_term(1, y, terms[2], [&](int from, int to, float b) { row[to] += b * sheet[from]; });
+  }
+
+  Floats field(const Floats* row, int number, int x) const {
+    Floats sum{};
+    const float* const basis = job.axes[2].basis + x * terms[2];
+    for (int term = 0; term < terms[2]; ++term) sum += basis[term] * row[number * terms[2] + term];
+    return sum;
+  }
+
+  // The 2-vector w, as w / sqrt(1 + |w|^2); and the factor that shortened it.
+  Complex texture(const Floats* row, int x, Floats& shortening) const {
+    const Complex w{field(row, 1, x), field(row, 2, x)};
+    shortening = 1 / root(1 + w.re * w.re + w.im * w.im);
+    return w * shortening;
+  }
+
+  float offset(int axis, int at) const { return at - 0.5f * (n[axis] - 1); }
+
+  // Each plane's exponential at the middle of the run that starts at x.
+  void factors(int z, int y, int x, Floats* out) const {
+    const float dz = offset(0, z), dy = offset(1, y), dx = offset(2, x + kRun / 2);
+    for (int k = 0; k < job.planes; ++k) {
+      const Floats* const e = exponents + 4 * k;
+      out[k] = exponential(e[0] * dz + e[1] * dy + e[2] * dx + e[3]);
+    }
+  }
+
+  void generate(int z, int y) const {
+    const int64_t origin = z * stride[0] + y * stride[1];
+    Floats row[3 * kMaxTerms], factor[kMaxPlanes], shortening;
+    sum_row(y, row);
+    for (int x = 0; x < n[2]; x += kGroup) {
+      if (x % kRun == 0) factors(z, y, x, factor);
+      Floats sum[kGroup] = {};
+      for (int k = 0; k < job.planes; ++k) {
+        PIRATES_UNROLL
+        for (int j = 0; j < kGroup; ++j) sum[j] += factor[k] * along[k * kRun + x % kRun + j];
+      }
+      PIRATES_UNROLL
+      for (int j = 0; j < kGroup; ++j) {
+        const Floats inside = sum[j] < kOutside ? 1 / (1 + sum[j]) : Floats{};
+        const Complex value = body[origin + x + j] = phasor(field(row, 0, x + j)) * inside;
+        spectrum[origin + x + j] =
+            job.fields > 1 ? product(value, texture(row, x + j, shortening)) : value;
+      }
+    }
+    transform<false>(2, origin);
+  }
+
+  // From the gradient of a line's voxels to that of the planes and of the sheet's coefficients.
+  void pull_back(int z, int y) const {
+    const int64_t origin = z * stride[0] + y * stride[1];
+    transform<true>(2, origin);
+    Floats row[3 * kMaxTerms], d_row[3 * kMaxTerms], factor[kMaxPlanes], d_sum[kRun];
+    if (job.fields > 1) sum_row(y, row);
+    for (int k = 0; k < job.fields * terms[2]; ++k) d_row[k] = Floats{};
+    const auto add = [&](int number, int x, Floats gradient) {
+      const float* const basis = job.axes[2].basis + x * terms[2];
+      for (int t = 0; t < terms[2]; ++t) d_row[number * terms[2] + t] += basis[t] * gradient;
+    };
+    for (int start = 0; start < n[2]; start += kRun) {
+      const int count = n[2] - start < kRun ? n[2] - start : kRun;
+      for (int j = 0; j < count; ++j) {
+        const int x = start + j;
+        const Complex value = body[origin + x];
+        Complex pull = product(conjugate(value), spectrum[origin + x]);
+        if (job.fields > 1) {
+          Floats shortening;
+          const Complex u = texture(row, x, shortening), d_u = pull;
+          pull = product(conjugate(u), d_u);
+          add(1, x, shortening * (d_u.re - u.re * pull.re));
+          add(2, x, shortening * (d_u.im - u.im * pull.re));
+        }
+        add(0, x, pull.im);
+        d_sum[j] = -pull.re * root(value.re * value.re + value.im * value.im);
+      }
+      factors(z, y, start, factor);
+      for (int k = 0; k < job.planes; ++k) {
+        // Sums of the running sums give the first moment, with no multiplication by x.
+        Floats total[2] = {}, moment[2] = {};
+        for (int j = 0; j < count; j += 2) {
+          PIRATES_UNROLL
+          for (int odd = 0; odd < 2; ++odd) {
+            moment[odd] += total[odd];
+            total[odd] += d_sum[j + odd] * along[k * kRun + j + odd];
+          }
+        }
+        const Floats sum = (total[0] + total[1]) * factor[k];
+        Floats* const d = d_exponents + 4 * k;
+        d[0] += sum * offset(0, z);
+        d[1] += sum * offset(1, y);
+        d[2] += sum * offset(2, start + count - 2);
+        d[2] += (total[1] - 2 * (moment[0] + moment[1])) * factor[k];
+        d[3] += sum;
+      }
+    }
+    each_term(1, y, terms[2], [&](int from, int to, float b) { d_sheet[from] += b * d_row[to]; });
+  }
+
+  // One line of the spectrum, in place and in the natural order of frequencies.
+  template <bool Inverse>
+  void transform(int axis, int64_t origin) const {
+    const int count = n[axis];
+    if (count == 1) return;
+    const int32_t* const order = job.axes[axis].order;
+    const int64_t step = stride[axis];
+    Complex *const at = spectrum + origin, *const own = line;
+    for (int k = 0; k < count; ++k) {
+      const Complex& from = at[(Inverse ? order[k] : k) * step];
+      own[k].re = from.re, own[k].im = from.im;
+    }
+    magnitude::all_stages<Inverse>(job.axes[axis].fft, Line{own});
+    for (int k = 0; k < count; ++k) {
+      Complex& to = at[(Inverse ? k : order[k]) * step];
+      to.re = own[k].re, to.im = own[k].im;
+    }
+  }
+
+  // One line of the intensities, round its ends.
+  void blur(int axis, int64_t origin) const {
+    const int count = n[axis], reach = job.reach;
+    if (count == 1 || !reach) return;
+    const int64_t step = stride[axis];
+    Floats *const at = intensity + origin, *const own = (Floats*)line + reach;
+    for (int k = 0; k < count; ++k) own[k] = at[k * step];
+    for (int k = 0; k < reach; ++k) own[count + k] = own[k], own[-1 - k] = own[count - 1 - k];
+    for (int k = 0; k < count; k += kGroup) {
+      Floats sum[kGroup];
+      PIRATES_UNROLL
+      for (int j = 0; j < kGroup; ++j) sum[j] = job.taps[0] * own[k + j];
+      for (int lag = 1; lag <= reach; ++lag) {
+        const float tap = job.taps[lag];
+        PIRATES_UNROLL
+        for (int j = 0; j < kGroup; ++j) sum[j] += tap * (own[k + j - lag] + own[k + j + lag]);
+      }
+      PIRATES_UNROLL
+      for (int j = 0; j < kGroup; ++j) at[(k + j) * step] = sum[j];
+    }
+  }
+
+  void blur_sheet(int z) const {
+    for (int y = 0; y < n[1]; ++y) blur(2, z * stride[0] + y * stride[1]);
+    for (int x = 0; x < n[2]; ++x) blur(1, z * stride[0] + x);
+  }
+
+  // Calls use(index in the scratch, index in the data) along one row.
+  template <class Use>
+  void each_voxel(int z, int y, const Use& use) const {
+    const int64_t own = z * stride[0] + y * stride[1], theirs = (int64_t(z) * n[1] + y) * n[2];
+    for (int x = 0; x < n[2]; ++x) use(own + x, theirs + x);
+  }
+
+  // Finishes the transform, returns the loss, and starts the way back with its gradient.
+  Floats compare() const {
+    Floats total{}, overlap{}, ratios{};
+    for (int y = 0; y < n[1]; ++y) {
+      for (int x = 0; x < n[2]; ++x) transform<false>(0, y * stride[1] + x);
+      Floats part{};
+      for (int z = 0; z < n[0]; ++z) {
+        each_voxel(z, y, [&](int64_t at, int64_t pixel) {
+          const Complex f = spectrum[at];
+          part += intensity[at] = job.weights[pixel] * (f.re * f.re + f.im * f.im);
+        });
+      }
+      total += part;
+      for (int x = 0; x < n[2]; ++x) blur(0, y * stride[1] + x);
+    }
+    const float share = job.floor / (float(n[0]) * n[1] * n[2]);
+    const Floats floor = share * total;
+    for (int z = 0; z < n[0]; ++z) {
+      blur_sheet(z);
+      for (int y = 0; y < n[1]; ++y) {
+        Floats part{};
+        each_voxel(z, y, [&](int64_t at, int64_t pixel) {
+          const Floats model = intensity[at] + floor, ratio = job.amplitudes[pixel] / root(model);
+          part += ratio * model;
+          ratios += intensity[at] = ratio;
+        });
+        overlap += part;
+      }
+      blur_sheet(z);
+    }
+    // The loss is 1 - overlap^2 / energy. Its slope at a pixel is uniform - gain * ratio.
+    const Floats gain = overlap / (total * (1 + job.floor));
+    const Floats uniform = gain * (overlap / total - share * ratios);
+    for (int y = 0; y < n[1]; ++y) {
+      for (int x = 0; x < n[2]; ++x) blur(0, y * stride[1] + x);
+      for (int z = 0; z < n[0]; ++z) {
+        each_voxel(z, y, [&](int64_t at, int64_t pixel) {
+          spectrum[at] = spectrum[at] * (2 * job.weights[pixel] * (uniform - gain * intensity[at]));
+        });
+      }
+      for (int x = 0; x < n[2]; ++x) transform<true>(0, y * stride[1] + x);
+    }
+    return 1 - gain * overlap;
+  }
+
+  const Job& job;
+  int n[3], terms[3], coefficients;
+  int64_t stride[3];
+  Complex *spectrum, *body, *line;
+  Floats *intensity, *exponents, *d_exponents, *series, *d_series, *sheet, *d_sheet, *along;
+};
+
+int64_t vectors_of(const Job& job) { return (job.batch + kLanes - 1) / kLanes; }
+
+int crews(const Job& job, int threads) {
+  return threads < vectors_of(job) ? threads : int(vectors_of(job));
+}
+
+}  // namespace
+
+int64_t facets_scratch_bytes(const Job& job, int threads) {
+  return crews(job, threads) * Starts(job, nullptr).size * kVectorBytes;
+}
+
+void facets_loss(const Job& job, int threads) {
+  const int64_t size = Starts(job, nullptr).size;
+  parallel_for(vectors_of(job), crews(job, threads), [&](int64_t vector, int thread) {
+    Starts(job, (Floats*)job.scratch + thread * size).run(vector * kLanes);
+  });
+}
+
+}  // namespace pirates::PIRATES_ISA

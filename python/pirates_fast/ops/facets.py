@@ -1,0 +1,105 @@
+"""From the parameters of faceted objects to their loss and its gradient, in one native pass."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .. import _core
+from ..common.errors import InputError
+from .backends import TWIN, choose_backend
+from .facets_twin import faceted, floored, mismatch, smeared
+from .magnitude_plan import plan_axes
+
+STEEPEST = 4.0  # of a plane's exponent, per voxel, which keeps the kernel's factors within range
+_GROUP = 4  # the kernel takes sides that are multiples of this
+
+
+class FacetsLoss:
+    """`facets_twin.mismatch` of `facets_twin.faceted` objects, with r in voxels from the middle.
+
+    `intensities` and `weights` are in FFT order, and have the objects' shape: nothing is padded.
+    `floor` mutes the pixels that are fainter than that share of the mean.
+    """
+
+    def __init__(
+        self,
+        intensities: Tensor,
+        weights: Tensor,
+        bases: Sequence[Tensor],
+        floor: float,
+        backend: str | None = None,
+    ) -> None:
+        shape, self._floor = tuple(intensities.shape), floor
+        if len(shape) not in (2, 3) or not shape == weights.shape == tuple(map(len, bases)):
+            raise InputError("the intensities, weights and bases must share a 2D or 3D shape")
+        self._weights = weights.float().contiguous()
+        self._data = intensities.float() * self._weights
+        self._bases = [basis.to(self._data).contiguous() for basis in bases]
+        self._places = [(torch.arange(n) - (n - 1) / 2).to(self._data) for n in shape]
+        self._kernel = self._native(choose_backend(self._data.device, backend), shape)
+        self.blur(0)
+
+    def blur(self, sigma: float) -> None:
+        """From now on, blur the model and the data alike by a Gaussian of so many pixels."""
+        reach = min(round(2.5 * sigma), min(self._data.shape) // 2 - 1)
+        taps = (-0.5 * (torch.arange(reach + 1.0) / max(sigma, 0.1)) ** 2).exp()
+        self._taps, rank = (taps / (2 * taps.sum() - 1)).to(self._data), self._data.ndim
+        blurred = smeared(self._data, self._taps, rank)
+        self._amplitudes = floored(blurred, self._floor, rank).contiguous()
+
+    def __call__(self, exponents: Tensor, series: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Each start's loss, and its gradients. No slope may exceed `STEEPEST`."""
+        rank, terms = len(self._bases), tuple(basis.shape[1] for basis in self._bases)
+        batch, planes, fields = *exponents.shape[:2], series.shape[1]
+        fits = exponents.shape[2:] == (rank + 1,) and series.shape == (batch, fields, *terms)
+        if not (fits and fields in (1, 3) and batch and planes):
+            raise InputError(f"{tuple(exponents.shape)} and {tuple(series.shape)} do not fit")
+        exponents, series = (x.detach().to(self._data).contiguous() for x in (exponents, series))
+        if self._kernel is None or planes > _core.FACETS_LIMITS[0]:
+            return self._twin(exponents.requires_grad_(), series.requires_grad_())
+        exponents = torch.nn.functional.pad(exponents, (3 - rank, 0))
+        outputs = exponents.new_empty(batch), torch.empty_like(exponents), torch.empty_like(series)
+        threads = torch.get_num_threads()
+        size = self._kernel.scratch_bytes(batch, planes, fields, threads)
+        if len(self._scratch) < size:
+            self._scratch = torch.empty(size, dtype=torch.uint8, device="cpu")
+        inputs = exponents, series, self._weights, self._amplitudes, self._taps
+        at = [tensor.data_ptr() for tensor in (*inputs, *outputs, self._scratch)]
+        self._kernel.run(batch, planes, fields, at, len(self._taps) - 1, self._floor, threads)
+        return outputs[0], outputs[1][..., 3 - rank :], outputs[2]
+
+    @torch.enable_grad()
+    def _twin(self, exponents: Tensor, series: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        x = faceted(exponents, series, self._places, self._bases)
+        loss = mismatch(x, self._weights, self._amplitudes, self._taps, self._floor)
+        of_exponents, of_series = torch.autograd.grad(loss.sum(), [exponents, series])
+        return loss.detach(), of_exponents, of_series
+
+    def _native(self, backend: str, shape: tuple[int, ...]) -> "_core.FacetsKernel | None":
+        _, most_terms, longest = _core.FACETS_LIMITS
+        axes = plan_axes(shape, shape)
+        fits = all(n % _GROUP == 0 and n <= longest for n in shape)
+        fits &= all(axis.length == axis.pattern for axis in axes)
+        if (
+            backend in (TWIN, "cuda")
+            or not fits
+            or max(b.shape[1] for b in self._bases) > most_terms
+        ):
+            return None
+        self._scratch = torch.empty(0, dtype=torch.uint8, device="cpu")
+        bases = [self._data.new_ones(1, 1), *self._bases][-3:]
+        self._tables = [
+            (
+                torch.from_numpy(axis.tables()[0].astype(np.complex64)),
+                torch.from_numpy(axis.order().astype(np.int32)),
+                basis,
+            )
+            for axis, basis in zip(axes, bases, strict=True)
+        ]
+        described = [
+            ([*[axis.length] * 3, 1, *axis.radices], [t.data_ptr() for t in own], own[2].shape[1])
+            for axis, own in zip(axes, self._tables, strict=True)
+        ]
+        return _core.FacetsKernel(backend, described)

@@ -1,4 +1,4 @@
-"""Damaged copies of our own files are read, or refused in one line."""
+"""Damaged copies of our own files are read, or refused in one line; cut ones never in part."""
 
 import gzip
 import os
@@ -66,3 +66,59 @@ def test_mutations(tmp_path, name, read):
             raise
     assert len(messages) > COPIES / 10
     assert not [message for message in messages if "\n" in message]
+
+
+def measured(path, **options):
+    seen = pf.read_observation(path, **options)
+    return [seen.values, seen.errors, seen.coverage.frequency]
+
+
+def from_mask(path):
+    return measured(path, mask="g7", wavelength=750e-9)
+
+
+def weights(path):
+    prior = pf.read_prior(path)
+    return [*prior.network.state_dict().values(), *prior.fisher.values()]
+
+
+WHOLE = {
+    "observation.oifits": measured,
+    "observation.oifits.gz": measured,
+    "result.fits": lambda path: [(result := pf.read_result(path)).stokes, result.model],
+    "result.fits.gz": lambda path: [pf.read_image(path).stokes],
+    "prior.safetensors": weights,
+    "probes.h5": all_probes,
+    "vector.npy": from_mask,
+    "nrm_results.npz": from_mask,
+    "vampires/diffdata_ring_i30_PABinNum0_0.idlvar": measured,
+}
+
+
+@pytest.mark.parametrize("name", WHOLE)
+def test_a_cut_file_is_refused_or_whole(tmp_path, request, name):
+    path, random = tmp_path / Path(name).name, np.random.default_rng(0)
+    if name == "vector.npy":
+        np.save(path, random.random(168))
+    elif name == "nrm_results.npz":
+        u, v = pf.mask_coverage("g7", 750e-9).blocks["vis2"].uv.T
+        sizes = {"visibilities": 21, "closure_phases": 35}
+        arrays = {
+            k + end: random.random((4, 1, n)) for k, n in sizes.items() for end in ("", "_err")
+        }
+        np.savez(path, u=u, v=v, **arrays)
+    elif name == "observation.oifits.gz":
+        path.write_bytes(gzip.compress((STORED / path.stem).read_bytes()))
+    elif name == "result.fits":
+        path.write_bytes(gzip.decompress((STORED / f"{name}.gz").read_bytes()))
+    else:
+        folder = request.getfixturevalue("data") if "/" in name else STORED
+        path.write_bytes((folder / name).read_bytes())
+    content, whole, refusals = path.read_bytes(), WHOLE[name](path), 0
+    for end in -1, -4, -9, *random.integers(len(content), size=COPIES):
+        path.write_bytes(content[:end])
+        try:
+            np.testing.assert_equal(*([np.array(x) for x in a] for a in (WHOLE[name](path), whole)))
+        except pf.InputError:
+            refusals += 1
+    assert refusals >= COPIES - 1

@@ -59,7 +59,8 @@ def test_an_interrupted_object_is_kept_and_marked(method, when, error):
     assert pf.object_error(stop.value.result.object, CRYSTAL.truth) < error
 
 
-def test_ctrl_c_on_the_command_line(seen, tmp_path):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_ctrl_c_and_sigterm_on_the_command_line(seen, tmp_path, stop):
     pf.write_oifits(seen, tmp_path / "a.oifits")
     line = "-m pirates_fast reconstruct a.oifits --schedule paper -o a.fits"
     with subprocess.Popen(
@@ -69,9 +70,9 @@ def test_ctrl_c_on_the_command_line(seen, tmp_path):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
     ) as run:
         assert b"fitting" in run.stderr.read(10)
-        run.send_signal(signal.SIGINT)
+        run.send_signal(stop)
         assert b"Traceback" not in run.communicate()[1]
-    assert run.returncode == 130
+    assert run.returncode == 128 + stop
     assert "interrupted" in fits.getval(tmp_path / "a.fits", "FAILURE")
     assert (tmp_path / "a.png").exists()
 

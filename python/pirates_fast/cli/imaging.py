@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,44 @@ from typing import Any
 import pirates_fast as api
 
 from ..common.errors import InputError
-from ..common.files import check_output
 from .jobs import Reader, cluster, fit_many, fit_one, outputs_in
-from .shared import FIT_FAILED, FITS, check_result, figure_beside, given, resolved, split_name
+from .outputs import Outputs
+from .shared import FITS, given, resolved
 
 _SWEEP = ".sweep.png"
+
+
+@dataclass(frozen=True)
+class ImageOutputs(Outputs):
+    sweep: bool = False
+
+    kind = FITS
+    failed = "the fit failed"
+
+    def companions(self, output: Path) -> list[str]:
+        return [".png", _SWEEP] if self.sweep or self.beside(output, _SWEEP).exists() else [".png"]
+
+    def read(self, path: Path) -> Any:
+        return api.read_result(path)
+
+    def write(self, result: Any, path: Path, suffix: str, overwrite: bool) -> None:
+        if suffix == ".png":
+            api.plot_result(result, path, overwrite)
+        elif suffix != _SWEEP:
+            api.write_result(result, path, overwrite)
+        elif result.sweep:
+            api.plot_sweep(result, path, overwrite)
+
+    def report(self, result: Any) -> list[str]:
+        size, prior = result.stokes.shape[-1], result.settings["prior"]
+        blocks = ", ".join(f"{name} {chi2:.3g}" for name, chi2 in result.block_chi2.items())
+        lines = [
+            f"{size} x {size} pixels of {result.image.pixel_mas:g} mas; prior: {prior}",
+            result.summary,
+            f"EWC strength {result.ewc:.2g}" if result.ewc else "",
+            f"chi2/N {result.chi2:.3g} ({blocks})",
+        ]
+        return [*filter(None, lines), *result.notes]
 
 
 def reconstruct(options: Namespace) -> int:
@@ -26,29 +60,31 @@ def reconstruct(options: Namespace) -> int:
             "one fit cannot be shared out; --scheduler is for --each, --per-filter or --samples"
         )
 
-    def check(output: Path) -> None:
-        figure = check_result(output, options.overwrite, FITS, inputs)
-        if options.sweep:
-            check_output(figure.with_suffix(_SWEEP), options.overwrite)
-
+    outputs = ImageOutputs(options.overwrite, inputs, options.sweep)
     readers = _each_file(options) if options.each else {}
     if options.per_filter:
         readers = _each_filter(options)
         for output in readers:
-            check(output)
+            outputs.check(output, resume=True)
     if not readers:
-        check(options.output)
+        outputs.check(options.output)
         observation = read_data(options)
     if options.prior not in (None, "bundled", "none"):
         settings["prior"] = api.read_prior(options.prior)  # here, since workers may not see it
-    fit, write = partial(api.reconstruct, **settings), partial(_write, options.overwrite)
+    fit = partial(api.reconstruct, **settings)
     with cluster(options.scheduler) as executor:
         if readers:
-            return fit_many(readers, check, fit, write, executor)
-        return fit_one(observation, options.output, fit, write, executor)
+            return fit_many(readers, fit, outputs, executor)
+        return fit_one(observation, options.output, fit, outputs, executor)
 
 
 def _each_file(options: Namespace) -> dict[Path, Reader]:
+    from ..interferometry.formats.vampires import without_diagnostics
+
+    data, angles, notes = without_diagnostics(options.data, options.angle or [])
+    for note in notes:
+        print(f"pirates: {note}", file=sys.stderr)
+    options = Namespace(**vars(options) | {"data": data, "angle": angles or None})
     lists = given(options, "data", "angle", "errors")
     for name, values in lists.items():
         if len(values) != len(options.data):
@@ -65,7 +101,7 @@ def _each_file(options: Namespace) -> dict[Path, Reader]:
 
 
 def _each_filter(options: Namespace) -> dict[Path, Reader]:
-    stem, suffixes = split_name(options.output, FITS)
+    stem, suffixes = FITS.split(options.output)
     parts = api.by_filter(read_data(options))
     return {
         options.output.with_name(f"{stem}_{1e9 * w:.6g}nm{suffixes}"): partial(parts.get, w)
@@ -89,33 +125,10 @@ def read_data(options: Namespace) -> Any:
 def demo(options: Namespace) -> int:
     from ..scattering.demo import PIXEL_MAS
 
-    check_result(options.output, options.overwrite, FITS)
+    outputs = ImageOutputs(options.overwrite, resolved())
+    outputs.check(options.output)
     image = api.StokesImage(api.demo_stokes(), PIXEL_MAS, api.Target("demo ring and clump"))
     coverage = api.mask_coverage("g18", 750e-9)
     observation = api.observe(image, coverage, api.PaperNoise(), **given(options, "seed"))
     fit = partial(api.reconstruct, **given(options, "seed", "device"))
-    return fit_one(observation, options.output, fit, partial(_write, options.overwrite), None)
-
-
-def _write(overwrite: bool, result: Any, output: Path) -> int:
-    figure = figure_beside(output, FITS)
-    api.write_result(result, output, overwrite)
-    api.plot_result(result, figure, overwrite)
-    size, blocks = result.stokes.shape[-1], result.block_chi2.items()
-    prior = result.settings["prior"]
-    print(f"{size} x {size} pixels of {result.image.pixel_mas:g} mas; prior: {prior}")
-    if result.summary:
-        print(result.summary)
-    if result.ewc:
-        print(f"EWC strength {result.ewc:.2g}")
-    print(f"chi2/N {result.chi2:.3g} ({', '.join(f'{name} {x:.3g}' for name, x in blocks)})")
-    for note in result.notes:
-        print(note)
-    print(f"wrote {output} and {figure}")
-    if result.sweep:
-        api.plot_sweep(result, figure.with_suffix(_SWEEP), overwrite)
-        print(f"wrote {figure.with_suffix(_SWEEP)}")
-    if result.failure:
-        print(f"pirates: the fit failed: {result.failure}", file=sys.stderr)
-        return FIT_FAILED
-    return 0
+    return fit_one(observation, options.output, fit, outputs, None)

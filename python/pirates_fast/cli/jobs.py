@@ -12,13 +12,11 @@ from typing import Any
 import pirates_fast as api
 
 from ..common.errors import InputError, Interrupted, one_line
-from ..common.interrupts import held_interrupts
+from .outputs import Outputs
 from .progress import progress_bar
 from .shared import FIT_FAILED
 
 Reader = Callable[[], Any]
-Writer = Callable[[Any, Path], int]
-"""Saves a result under a name, and returns the exit code."""
 
 
 @contextmanager
@@ -46,21 +44,20 @@ def cluster(address: str | None) -> Iterator[Executor | None]:
 
 
 def fit_one(
-    data: Any, output: Path, fit: Callable[..., Any], write: Writer, executor: Executor | None
+    data: Any, output: Path, fit: Callable[..., Any], outputs: Outputs, executor: Executor | None
 ) -> int:
     try:
         result = _with_progress(partial(fit, executor=executor), data)
     except Interrupted as stop:
-        _written(write, stop.result, output)
+        outputs.save(stop.result, output)
         raise
-    return _written(write, result, output)
+    return outputs.save(result, output)
 
 
 def fit_many(
     readers: dict[Path, Reader],
-    check: Callable[[Path], object],
     fit: Callable[..., Any],
-    write: Writer,
+    outputs: Outputs,
     executor: Executor | None,
 ) -> int:
     """Make each output that can be made, and say why the others cannot."""
@@ -75,7 +72,7 @@ def fit_many(
 
     for output in readers:
         try:
-            check(output)
+            outputs.check(output, resume=True)
             wanted.append(output)
         except (InputError, OSError) as error:
             complain(output, error)
@@ -86,11 +83,11 @@ def fit_many(
                 complain(output, outcome)
                 continue
             try:
-                codes.append(_written(write, outcome, output))
+                codes.append(outputs.save(outcome, output, resume=True))
             except (InputError, OSError) as error:
                 complain(output, error)
     except Interrupted as stop:
-        _written(write, stop.result, started[-1])
+        outputs.save(stop.result, started[-1], resume=True)
         raise
     if not codes:
         return 1
@@ -116,8 +113,3 @@ def outputs_in(folder: Path, sources: Sequence[Path], suffix: str) -> list[Path]
 def _with_progress(fit: Callable[..., Any], data: Any) -> Any:
     with progress_bar("fitting") as progress:
         return fit(data, progress=progress)
-
-
-def _written(write: Writer, result: Any, output: Path) -> int:
-    with held_interrupts():
-        return write(result, output)

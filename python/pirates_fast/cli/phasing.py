@@ -1,7 +1,7 @@
 """The commands for diffraction patterns."""
 
-import sys
 from argparse import Namespace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,62 +11,71 @@ import pirates_fast as api
 from ..common.errors import InputError, require_range
 from ..common.files import check_output
 from .jobs import Reader, cluster, fit_many, fit_one, outputs_in
+from .outputs import Outputs
 from .patterns import pattern_options
 from .progress import progress_bar
-from .shared import CXI, FIT_FAILED, check_new, check_result, figure_beside, given, resolved
+from .shared import CXI, given, resolved
 
 _MOST_CRYSTALS = 100_000
 _WRITERS = {".cxi": "write_cxi", ".npz": "write_npz", ".vti": "write_vti"}
+
+
+@dataclass(frozen=True)
+class ObjectOutputs(Outputs):
+    also: tuple[str, ...] = ()  # further formats
+
+    kind = CXI
+    failed = "no trustworthy solution"
+
+    def companions(self, output: Path) -> list[str]:
+        def is_wanted(path: Path) -> bool:
+            if path.suffix[1:] in self.also:
+                return True
+            return self.is_result(path) and not self.inputs.role_of(path, is_result=True)
+
+        others = (self.beside(output, suffix) for suffix in _WRITERS)
+        return [*(path.suffix for path in others if path != output and is_wanted(path)), ".png"]
+
+    def is_result(self, path: Path) -> bool:
+        from ..diffraction.formats.result_files import is_retrieval
+
+        return is_retrieval(path)
+
+    def read(self, path: Path) -> Any:
+        return api.read_retrieval(path)
+
+    def write(self, result: Any, path: Path, suffix: str, overwrite: bool) -> None:
+        name = (_WRITERS | {".png": "plot_retrieval"}).get(suffix, "write_cxi")
+        getattr(api, name)(result, path, overwrite)
+
+    def report(self, result: Any) -> list[str]:
+        return result.report
 
 
 def phase(options: Namespace) -> int:
     if len(options.pattern) > 1 and not options.each:
         raise InputError("give one pattern, with frames as their folder; or several, with --each")
     extras = given(options, "mask", "good", "dark", "flat", "support").values()
-    inputs = resolved(*(str(source).partition("::")[0] for source in (*options.pattern, *extras)))
-
-    def check(output: Path) -> None:
-        check_result(output, options.overwrite, CXI, inputs)
-        for path in _all_outputs(output, options):
-            check_new(path, options.overwrite, inputs)
-
+    inputs = resolved(*options.pattern, *extras)
+    outputs = ObjectOutputs(options.overwrite, inputs, tuple(options.also))
     settings = given(options, "method", "split", "positive", "rounds", "seed", "device")
     if options.support:
         settings["support"] = api.read_support(options.support)
         options.crop = options.crop or "none"  # or the support's pixels would not be the object's
     read = partial(api.read_pattern, **pattern_options(options))
     if options.each:
-        outputs = outputs_in(options.output, options.pattern, ".cxi")
+        names = outputs_in(options.output, options.pattern, ".cxi")
         readers: dict[Path, Reader] = {
-            output: partial(read, path)
-            for output, path in zip(outputs, options.pattern, strict=True)
+            output: partial(read, path) for output, path in zip(names, options.pattern, strict=True)
         }
     else:
-        check(options.output)
+        outputs.check(options.output)
         pattern = read(options.pattern[0])
-    fit, write = partial(api.retrieve, **settings), partial(_write, options)
+    fit = partial(api.retrieve, **settings)
     with cluster(options.scheduler) as executor:
         if options.each:
-            return fit_many(readers, check, fit, write, executor)
-        return fit_one(pattern, options.output, fit, write, executor)
-
-
-def _all_outputs(output: Path, options: Namespace) -> list[Path]:
-    others = (figure_beside(output, CXI).with_suffix(f".{kind}") for kind in options.also)
-    return list(dict.fromkeys([output, *others]))
-
-
-def _write(options: Namespace, result: Any, output: Path) -> int:
-    outputs, figure = _all_outputs(output, options), figure_beside(output, CXI)
-    for path in outputs:
-        writer = getattr(api, _WRITERS.get(path.suffix.lower(), "write_cxi"))
-        writer(result, path, options.overwrite)
-    api.plot_retrieval(result, figure, options.overwrite)
-    print(*result.report, f"wrote {', '.join(map(str, outputs))} and {figure}", sep="\n")
-    if result.failure:
-        print(f"pirates: no trustworthy solution: {result.failure}", file=sys.stderr)
-        return FIT_FAILED
-    return 0
+            return fit_many(readers, fit, outputs, executor)
+        return fit_one(pattern, options.output, fit, outputs, executor)
 
 
 def crystals(options: Namespace) -> int:

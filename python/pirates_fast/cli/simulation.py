@@ -10,11 +10,11 @@ import pirates_fast as api
 from ..common.errors import InputError
 from .jobs import cluster
 from .progress import progress_bar
-from .shared import check_new, given, resolved
+from .shared import FITS, OIFITS, PRIOR, PROBES, check_new, given, resolved
 
 
 def observe(options: Namespace) -> int:
-    check_new(options.output, options.overwrite, resolved(options.image, options.mask))
+    check_new(options.output, options.overwrite, resolved(options.image, options.mask), OIFITS)
     instrument = given(options, "mask", "wavelength", "bandwidth", angle_deg="angle")
     coverage = api.mask_coverage(**instrument)
     image = api.read_image(options.image, options.pixel, options.view)
@@ -28,7 +28,7 @@ def observe(options: Namespace) -> int:
 
 def scatter(options: Namespace) -> int:
     is_file = bool(Path(options.dust).suffix)
-    check_new(options.output, options.overwrite, resolved(options.dust if is_file else None))
+    check_new(options.output, options.overwrite, resolved(options.dust if is_file else None), FITS)
     settings = api.SceneSettings(
         **given(options, "intercepted", "wavelength", "size", "noise", "seed"),
         **given(options, star_diameter_mas="star_diameter", max_grain_radius="max_grain"),
@@ -66,6 +66,7 @@ def probes(options: Namespace) -> int:
         return _probes_from_images(options)
     if options.pixel:
         raise InputError("--pixel is for your own images")
+    PROBES.check(options.output)
     settings = api.ProbeSettings(**given(options, "count", "seed", "noise"))
     running = given(options, "threads", "overwrite")
     with cluster(options.scheduler) as executor, progress_bar("probes") as progress:
@@ -77,7 +78,7 @@ def probes(options: Namespace) -> int:
 def _probes_from_images(options: Namespace) -> int:
     if misplaced := given(options, "count", "seed", "noise", "threads", "scheduler"):
         raise InputError(f"--{next(iter(misplaced))} is for random clouds, not for your own images")
-    check_new(options.output, options.overwrite, resolved(*options.images))
+    check_new(options.output, options.overwrite, resolved(*options.images), PROBES)
     views = (view for path in options.images for view in api.read_views(path, options.pixel))
     lost = api.write_probes(views, options.output, options.overwrite)
     print(f"up to {max(lost):.1%} of an image's flux lay beyond the probes' field")
@@ -86,7 +87,7 @@ def _probes_from_images(options: Namespace) -> int:
 
 
 def train(options: Namespace) -> int:
-    check_new(options.output, options.overwrite, resolved(options.probes))
+    check_new(options.output, options.overwrite, resolved(options.probes, options.mask), PRIOR)
     compact = given(options, "widths")
     paper = given(options, "width", "depth", "kernel", "dropout", "mask", "wavelength")
     if misplaced := compact if options.network == "paper" else paper:

@@ -3,6 +3,8 @@
 import math
 from typing import Any, TypeVar
 
+import numpy as np
+
 from .errors import InputError
 
 _Array = TypeVar("_Array", bound=Any)
@@ -18,6 +20,8 @@ def in_unit(value: Any, unit: str, name: str) -> Any:
     """A quantity, or a list of them, as numbers in this unit. Plain numbers pass through."""
     if isinstance(value, list | tuple):
         return [in_unit(item, unit, name) for item in value]
+    if getattr(value, "unit", None) is not None and hasattr(value, "quantity"):  # a table's column
+        return np.ma.array(in_unit(value.quantity, unit, name), mask=np.ma.getmask(value))
     if not hasattr(value, "to_value"):
         return value
     try:
@@ -35,8 +39,13 @@ def drop_units(settings: object, **units: str) -> None:
 
 def in_radians(value: Any, name: str) -> Any:
     """An angle in radians, or a pure number, such as a percentage, without its unit."""
-    is_angle = hasattr(value, "to_value") and value.unit.is_equivalent("rad")
+    is_angle = getattr(value, "unit", None) is not None and value.unit.is_equivalent("rad")
     return in_unit(value, "rad" if is_angle else "", name)
+
+
+def floats(array: Any) -> np.ndarray:
+    """A plain copy in float64, with NaN wherever the array is masked."""
+    return np.where(np.ma.getmask(array), np.nan, np.asarray(array, float))
 
 
 def wrap(phase: _Array) -> _Array:

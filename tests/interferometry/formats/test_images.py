@@ -61,6 +61,9 @@ def test_world_coordinates():
             {"CTYPE1": "DEC--TAN", "CTYPE2": "RA---TAN", "CDELT1": STEP, "CDELT2": -STEP},
             IMAGE.stokes.swapaxes(1, 2),
         ),
+        ({"CUNIT1": "     DEG", "CUNIT2": "DEG"}, IMAGE.stokes),
+        ({"CUNIT1": "degree", "CUNIT2": "Degrees"}, IMAGE.stokes),
+        ({"CUNIT1": "ARCSECS", "CUNIT2": "MAS", "CDELT1": -0.002, "CDELT2": 2}, IMAGE.stokes),
         ({"POLCCONV": "COSMO"}, IMAGE.stokes * [[[1]], [[1]], [[-1]]]),
     ],
 )
@@ -174,3 +177,47 @@ def test_the_star_is_centred(tmp_path, change, stokes):
     found = read(tmp_path, change, stokes).stokes
     row, column = np.array(found.shape[1:]) // 2
     assert np.array_equal(found[:, row - 3 : row + 3, column - 3 : column + 3], IMAGE.stokes)
+
+
+def read_extensions(folder, labels, planes, wcs_in_primary=False):
+    world = WCS(image_hdu(IMAGE).header).celestial.to_header()
+    hdus = [fits.PrimaryHDU(header=world)] if wcs_in_primary else []
+    for label, plane in zip(labels, planes, strict=True):
+        header = fits.Header(label) + (fits.Header() if wcs_in_primary else world)
+        hdus.append((fits.ImageHDU if hdus else fits.PrimaryHDU)(IMAGE.stokes[[plane]], header))
+    fits.HDUList(hdus).writeto(folder / "image.fits")
+    return pf.read_image(folder / "image.fits")
+
+
+@pytest.mark.parametrize("wcs_in_primary", [False, True])
+@pytest.mark.parametrize(
+    ("labels", "planes"),
+    [
+        ([{}, {"EXTNAME": "Q"}, {"EXTNAME": "U"}], [0, 1, 2]),
+        ([{"EXTNAME": f"Stokes_{s}"} for s in ("U", "I", "Q_ERR", "Q")], [2, 0, 0, 1]),
+        ([{"STOKES": s} for s in "IUQ"], [0, 2, 1]),
+        ([{"CTYPE3": "STOKES", "CRVAL3": n} for n in (2, 1, 3)], [1, 0, 2]),
+    ],
+)
+def test_i_q_and_u_in_separate_extensions(tmp_path, labels, planes, wcs_in_primary):
+    image = read_extensions(tmp_path, labels, planes, wcs_in_primary)
+    assert image.stokes == pytest.approx(IMAGE.stokes)
+    assert (image.pixel_mas, image.target.dec_deg) == pytest.approx((2, 60))
+
+
+@pytest.mark.parametrize(
+    ("labels", "cause"),
+    [
+        ([{}, {}, {}], "EXTNAME"),
+        ([{}, {"EXTNAME": "Q"}, {"EXTNAME": "UPHI"}], "0 images of Stokes U"),
+    ],
+)
+def test_extensions_that_are_unclear_are_refused(tmp_path, labels, cause):
+    with pytest.raises(pf.InputError, match=cause):
+        read_extensions(tmp_path, labels, [0, 1, 2])
+
+
+def test_radmc3ds_own_fits(data):
+    image = pf.read_image(path := data / "awkward/radmc3d.fits")
+    assert image.pixel_mas == pytest.approx(2)
+    assert np.array_equal(image.stokes, fits.getdata(path))

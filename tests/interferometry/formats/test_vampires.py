@@ -1,6 +1,7 @@
 """Files are made here from each pipeline's own definition of what it stores."""
 
 import itertools
+import math
 
 import astropy.units as u
 import numpy as np
@@ -165,3 +166,58 @@ def test_simulated_files_give_their_scenes(data, pattern, options, truth):
     assert pf.evaluate(result.image, truth).polarised_error < 0.15
     assert result.chi2_away_from_nulls < 1.2
     assert result.convention_warning is None
+
+
+def scaled_dpp(path, holes, scale, turn=0.0):
+    first, second = np.triu_indices(len(holes), 1)
+    uv = (holes[first] - holes[second]) @ [1, 1j] * np.exp(1j * turn)
+    ratios, phases = np.ones((4, 1, len(uv))), np.ones((4, 1, math.comb(len(holes), 3)))
+    arrays = {"visibilities": ratios, "closure_phases": phases}
+    arrays |= {f"{name}_err": values for name, values in arrays.items()}
+    np.savez(path, u=scale * uv.real, v=scale * uv.imag, **arrays)
+    return np.column_stack([uv.real, uv.imag])
+
+
+@pytest.mark.parametrize("mask", [None, "g18", "g18-dpp"])
+def test_dpp_baselines_are_rescaled_to_their_mask(tmp_path, mask):
+    true = scaled_dpp(path := tmp_path / "a.npz", mask_holes("g18-dpp"), 1.08, turn=1.7)
+    seen = pf.read_observation(path, wavelength=750e-9, mask=mask)
+    assert seen.coverage.blocks["q_ratio"].uv == pytest.approx(true)
+    assert seen.coverage.holes[0] - seen.coverage.holes[1] == pytest.approx(true[0])
+    assert "1.0800 times those of the mask g18-dpp" in seen.notes[0]
+
+
+def test_dpp_baselines_of_the_users_own_mask(tmp_path):
+    holes = np.random.default_rng(0).uniform(-3, 3, (7, 2))
+    true = scaled_dpp(path := tmp_path / "a.npz", holes, 0.9)
+    assert "no known mask" in pf.read_observation(path, wavelength=750e-9).notes[0]
+    seen = pf.read_observation(path, wavelength=750e-9, mask=holes)
+    assert seen.coverage.blocks["q_ratio"].uv == pytest.approx(true)
+
+
+def test_a_scaled_file_is_the_same_observation(data):
+    true, scaled = (
+        pf.read_observation(
+            data / f"{name}_nrm_results.npz", wavelength=[61e-8, 67e-8, 72e-8, 76e-8]
+        )
+        for name in ("vampires/bipolar", "awkward/scaled")
+    )
+    assert scaled.coverage.frequency == pytest.approx(true.coverage.frequency, rel=1e-6)
+    assert np.array_equal(scaled.values, true.values)
+    assert (len(true.notes), "0.9007 times" in scaled.notes[0]) == (0, True)
+
+
+@pytest.mark.parametrize("angles", [[20, 55], [20, 20, 55, 55]])
+def test_diagnostic_calibrations_are_passed_over_or_refused(idl, angles):
+    paths, _ = idl
+    others = [p.with_name(p.name.replace("_0.", f"_{n}a.")) for n, p in enumerate(paths, 1)]
+    seen = pf.read_observation([paths[0], others[0], others[1], paths[1]], angle_deg=angles)
+    full = pf.read_observation(paths, angle_deg=[20, 55])
+    assert np.array_equal(seen.coverage.blocks["q_ratio"].uv, full.coverage.blocks["q_ratio"].uv)
+    assert seen.notes == ("left out 2 IDL files of the diagnostic calibrations 1a, 2a",)
+    with pytest.raises(pf.InputError, match="calibration type 1a"):
+        pf.read_observation(others, angle_deg=[20, 55])
+
+
+def test_a_copy_at_the_same_angle_counts_once(idl):
+    assert [len(pf.read_observation(idl[0], angle_deg=[20, a])) for a in (20, 55)] == [112, 224]

@@ -35,3 +35,10 @@ def test_shapes_types_and_gaps(tmp_path):
 def test_refusals(tmp_path, values, errors, message):
     with pytest.raises(pf.InputError, match=message):
         read(tmp_path, values, errors)
+
+
+def test_without_an_angle_a_vector_stays_in_the_instruments_frame(tmp_path):
+    assert not read(tmp_path, np.ones(2907)).coverage.on_sky
+    for angle, on_sky in (None, False), (0, True):
+        seen = pf.read_observation(tmp_path / "v.npy", mask="g18", wavelength=1e-6, angle_deg=angle)
+        assert seen.coverage.on_sky == on_sky

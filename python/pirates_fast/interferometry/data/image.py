@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...common.errors import InputError, require_range
-from ...common.units import drop_units
+from ...common.units import drop_units, floats
 from .observation import Target
 
 
@@ -21,11 +21,11 @@ class StokesImage:
 
     def __post_init__(self) -> None:
         drop_units(self, pixel_mas="mas", star_diameter_mas="mas")
-        stokes = np.ascontiguousarray(self.stokes, float)
+        stokes = np.ascontiguousarray(floats(self.stokes))
         if stokes.ndim != 3 or len(stokes) not in (1, 3):
             raise InputError(f"an image must have shape (1, n, n) or (3, n, n), not {stokes.shape}")
         if bad := np.count_nonzero(~np.isfinite(stokes)):
-            raise InputError(f"the image has {bad} values that are not finite")
+            raise InputError(f"the image has {bad} values that are masked or not finite")
         if stokes[0].sum() <= 0:
             raise InputError("the image has no flux in Stokes I")
         if (abs(stokes[1:].sum((1, 2))) >= stokes[0].sum()).any():

@@ -10,11 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from ...common.errors import InputError, require_range
-from ...common.units import in_unit, require_wavelengths
-from ..formats.hole_table import read_holes
+from ...common.units import floats, in_unit, require_wavelengths
+from ..formats.hole_table import MAX_HOLES, read_holes
 from .observation import BLOCKS, INTENSITY_BLOCKS, PHASE_BLOCKS, Coverage, Samples
-
-MAX_HOLES = 100
 
 Mask = str | Path | np.ndarray
 """A bundled mask's name, a text file of holes, or their positions (holes, 2) in metres."""
@@ -26,16 +24,23 @@ def bundled_masks() -> dict[str, dict]:
     return json.loads((files("pirates_fast") / "data/masks.json").read_bytes())
 
 
+def _bundled(mask: Mask) -> dict:
+    """The mask of this name, in either case; nothing for a file or for positions."""
+    if not isinstance(mask, str) or (mask not in bundled_masks() and Path(mask).is_file()):
+        return {}
+    return bundled_masks().get(mask.lower(), {})
+
+
 def mask_holes(mask: Mask) -> np.ndarray:
     """Hole positions (holes, 2) in metres."""
-    if isinstance(mask, str) and mask in bundled_masks():
-        mask = bundled_masks()[mask]["holes_m"]
+    if known := _bundled(mask):
+        mask = known["holes_m"]
     elif isinstance(mask, str | Path):
         if not Path(mask).exists():
             names = ", ".join(bundled_masks())
             raise InputError(f"unknown mask '{mask}'; give a file of holes, or one of {names}")
         mask = read_holes(mask)
-    holes = np.array(in_unit(mask, "m", "the mask"), float)
+    holes = floats(in_unit(mask, "m", "the mask"))
     if holes.ndim != 2 or holes.shape[1] != 2:
         raise InputError(f"holes must have shape (n, 2), not {holes.shape}")
     require_range("the number of holes", len(holes), 2, MAX_HOLES)
@@ -44,7 +49,7 @@ def mask_holes(mask: Mask) -> np.ndarray:
 
 def hole_diameter(mask: Mask) -> float:
     """In metres; 0 if unknown."""
-    return bundled_masks().get(mask, {}).get("hole_diameter_m", 0) if isinstance(mask, str) else 0
+    return _bundled(mask).get("hole_diameter_m", 0)
 
 
 def hole_sets(holes: int, ends: int) -> np.ndarray:
@@ -65,7 +70,7 @@ def mask_coverage(
     """
     holes = mask_holes(mask)
     colour, width = (np.array(in_unit(x, "m", "the wavelength")) for x in (wavelength, bandwidth))
-    if isinstance(mask, str) and mask in bundled_masks():
+    if _bundled(mask):
         require_wavelengths(colour, 1e-7, 1e-4)
 
     def samples(ends: int) -> Samples:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...common.errors import InputError, require_range
-from ...common.units import MAS, drop_units, in_radians, require_wavelengths, wrap
+from ...common.units import MAS, drop_units, floats, in_radians, require_wavelengths, wrap
 from .correlation import checked_correlation, side_by_side
 
 if TYPE_CHECKING:
@@ -38,12 +38,12 @@ class Samples:
 
     def __post_init__(self) -> None:
         drop_units(self, uv="m", wavelength="m", angle="rad", mjd="day", bandwidth="m")
-        uv = np.array(self.uv, float)
+        uv = floats(self.uv)
         if uv.shape[1:] not in ((2,), (2, 2)) or not np.isfinite(uv).all():
             raise InputError(f"uv must be finite and of shape (n, 2) or (n, 2, 2), not {uv.shape}")
         object.__setattr__(self, "uv", uv)
         for name in "wavelength", "angle", "mjd", "bandwidth":
-            column = np.array(getattr(self, name), float)
+            column = floats(getattr(self, name))
             if column.shape not in ((), (len(uv),)) or not np.isfinite(column).all():
                 raise InputError(f"{name} must be one finite number, or one for each uv point")
             object.__setattr__(self, name, np.broadcast_to(column, len(uv)))
@@ -99,12 +99,14 @@ class Coverage:
 
     @classmethod
     def join(cls, parts: Sequence[Coverage]) -> Coverage:
-        """Each block's rows from all parts, in order."""
+        """Each block's rows from all parts, in order; with their holes, if those are the same."""
         found = {name: [p.blocks[name] for p in parts if name in p.blocks] for name in BLOCKS}
         if len({part.on_sky for part in parts}) > 1:
             raise InputError("data in an instrument's frame need an angle to join data on the sky")
         blocks = {name: Samples.join(rows) for name, rows in found.items() if rows}
-        return cls(blocks, None, max(part.aperture for part in parts), parts[0].on_sky)
+        masks = {np.asarray(part.holes, float).tobytes() for part in parts}
+        holes = parts[0].holes if len(masks) == 1 else None
+        return cls(blocks, holes, max(part.aperture for part in parts), parts[0].on_sky)
 
     @cached_property
     def slices(self) -> dict[str, slice]:
@@ -179,7 +181,10 @@ class Target:
 
 @dataclass(frozen=True, eq=False)
 class Observation:
-    """Measurements and their standard deviations, if known. Phases are in radians."""
+    """Measurements and their standard deviations, if known. Phases are in radians.
+
+    Measurements whose value or error is masked, as in a NumPy masked array, are left out.
+    """
 
     coverage: Coverage
     values: np.ndarray  # (len(coverage),)
@@ -190,15 +195,19 @@ class Observation:
     origin: tuple[str, ...] = ()  # the names of its files, and any change of their conventions
 
     def __post_init__(self) -> None:
+        vectors, masked = {}, np.zeros(len(self), bool)
         for name in "values", "errors":
-            if getattr(self, name) is None:
-                continue
-            vector = np.array(in_radians(getattr(self, name), name), float)
-            if vector.shape != (len(self.coverage),):
-                raise InputError(f"expected {len(self.coverage)} {name}, not shape {vector.shape}")
-            if not np.isfinite(vector).all():
-                raise InputError(f"{np.count_nonzero(~np.isfinite(vector))} {name} are not finite")
-            object.__setattr__(self, name, vector)
+            if (given := getattr(self, name)) is not None:
+                vectors[name] = floats(in_radians(given, name))
+                if (shape := vectors[name].shape) != masked.shape:
+                    raise InputError(f"expected {len(self)} {name}, not shape {shape}")
+                masked |= np.ma.getmask(given)
+        if masked.any():
+            self._leave_out(masked)
+        for name, vector in vectors.items():
+            if count := np.count_nonzero(~np.isfinite(vector[~masked])):
+                raise InputError(f"{count} {name} are not finite")
+            object.__setattr__(self, name, vector[~masked])
         if self.errors is not None and (self.errors <= 0).any():
             raise InputError(f"{np.count_nonzero(self.errors <= 0)} errors are not positive")
         if self.correlation is not None:
@@ -207,6 +216,20 @@ class Observation:
             object.__setattr__(
                 self, "correlation", checked_correlation(self.correlation, len(self))
             )
+        # Noise can carry a phase past ±π, but not several turns past it.
+        spread = 0 if self.errors is None else np.minimum(self.errors, 1)
+        if self.coverage.within(PHASE_BLOCKS)[abs(self.values) > 3 * np.pi + 5 * spread].any():
+            raise InputError("some phases lie far beyond ±π; they must be in radians, not degrees")
+
+    def _leave_out(self, masked: np.ndarray) -> None:
+        """From all but the values and errors, while the observation is being made."""
+        if self.correlation is not None:
+            if (shape := np.shape(self.correlation)) != masked.shape * 2:
+                raise InputError(f"expected {len(self)} x {len(self)} correlations, not {shape}")
+            object.__setattr__(self, "correlation", self.correlation[~masked][:, ~masked])
+        note = f"left out {np.count_nonzero(masked)} masked measurements"
+        object.__setattr__(self, "notes", (*self.notes, note))
+        object.__setattr__(self, "coverage", self.coverage.select(~masked))
 
     def __len__(self) -> int:
         return len(self.coverage)
@@ -221,9 +244,11 @@ class Observation:
         correlation: csr_array | None = None,
     ) -> Observation:
         """Leave out measurements without a finite value or a positive error, and note it."""
+        values = floats(in_radians(values, "values"))
         keep = np.isfinite(values)
         lacking = {"value": np.count_nonzero(~keep)}
         if errors is not None:
+            errors = floats(in_radians(errors, "errors"))
             has_error = np.isfinite(errors) & (errors > 0)
             lacking["positive error"] = np.count_nonzero(keep & ~has_error)
             keep &= has_error

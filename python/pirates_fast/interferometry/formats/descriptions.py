@@ -12,14 +12,15 @@ from ..data.observation import Coverage, Observation
 from ..data.selection import by_filter, date_span, wavelength_span
 from .fits_files import open_fits
 from .images import image_of, pixel_steps_mas, read_views
-from .observations import VAMPIRES_READERS, read_observation
+from .observations import read_observation
 from .oifits_choice import is_fringe_tracker, star_key
 from .oifits_reader import OifitsFile
+from .vampires import VAMPIRES_SUFFIXES, read_vampires
 
 
 def holds_image(path: Path) -> bool:
     """Whether a file is an image or a result, as opposed to an observation."""
-    if path.suffix.lower() in (*VAMPIRES_READERS, ".npy"):
+    if path.suffix.lower() in (*VAMPIRES_SUFFIXES, ".npy"):
         return False
     with open_fits(path, "FITS") as hdus:
         return not any(hdu.name.startswith("OI_") for hdu in hdus)
@@ -29,8 +30,8 @@ def describe_file(path: Path, **options: Any) -> list[str]:
     """Options are those of `read_observation`, and narrow or complete what is described."""
     if holds_image(path):
         return _image(path)
-    if read := VAMPIRES_READERS.get(path.suffix.lower()):
-        file = read(path)
+    if path.suffix.lower() in VAMPIRES_SUFFIXES:
+        file = read_vampires(path, options.get("mask"))
         lengths, blocks = np.hypot(*file.uv.T), file.filters[0]
         sampled = [len(block.samples) for block in blocks.values() if block.samples is not None]
         lines = [
@@ -42,7 +43,7 @@ def describe_file(path: Path, **options: Any) -> list[str]:
             + ("" if file.wavelength else ", the wavelength (--wavelength, for the resolution)"),
         ]
         if not file.wavelength and "wavelength" not in options:
-            return lines
+            return [*lines, *file.notes]
         return lines + describe_observation(read_observation(path, **options))
     if options:
         return describe_observation(read_observation(path, **options))

@@ -1,11 +1,14 @@
 """Stokes images in FITS, with a celestial and STOKES world coordinate system."""
 
+import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from astropy.io import fits
 
 from ...common.errors import InputError, require_range
+from ...common.unit_names import converted
 from ...common.units import MAS_PER_DEGREE, in_unit
 from ..data.image import StokesImage
 from ..data.observation import Target
@@ -14,6 +17,8 @@ from .fits_files import fits_text, from_fits_text, open_fits, write_fits
 from .mcfost import is_mcfost, mcfost_views
 
 _MAX_VALUES = 2**28
+_WCS_ANGLES = "deg", "arcmin", "arcsec", "mas", "rad"
+_STOKES_NAME = re.compile(r"(?:STOKES)?([IQU])(?:STOKES|IMAGE|IMG|MAP)?")
 
 
 def image_hdu(image: StokesImage) -> fits.PrimaryHDU:
@@ -65,6 +70,7 @@ def read_image(
     path: Path | str, pixel_mas: float | None = None, view: int | None = None
 ) -> StokesImage:
     """The first image in a file: I alone, or I, Q, U and an ignored V; turned to have north up.
+    I, Q and U may also lie in separate extensions.
 
     `pixel_mas` takes the place of the header's pixel size. Without a WCS, east is left. `view`
     counts from 0 through the inclinations of an MCFOST file, then through its azimuths.
@@ -80,8 +86,6 @@ def read_views(path: Path | str, pixel_mas: float | None = None) -> list[StokesI
     """All the views of an MCFOST file, or the one image of any other."""
     with open_fits(path, "a FITS image") as hdus:
         hdu = image_of(hdus)
-        require_range("the number of values", np.prod(hdu.shape, dtype=float), 1, _MAX_VALUES)
-        require_range("the image's side", max(hdu.shape[-2:]), 1, MAX_SIDE)
         header = hdu.header
         views = mcfost_views(hdu) if is_mcfost(header) else [(_cube(hdu), None)]
         steps, given = pixel_steps_mas(header), in_unit(pixel_mas, "mas", "the pixel size")
@@ -114,10 +118,66 @@ def _centre(header: fits.Header, intensity: np.ndarray) -> np.ndarray:
 
 
 def image_of(hdus: fits.HDUList) -> fits.ImageHDU:
-    hdu = next((h for h in hdus if h.is_image and h.header["NAXIS"] >= 2), None)
-    if hdu is None:
+    """The first image; or one cube, if Q and U have extensions of their own."""
+    images = [hdu for hdu in hdus if hdu.is_image and hdu.header["NAXIS"] >= 2]
+    if not images:
         raise InputError("holds no image")
-    return hdu
+    planes = _stokes_planes(images) if _is_plane(images[0]) else images[:1]
+    values = len(planes) * np.prod(planes[0].shape, dtype=float)
+    require_range("the number of values", values, 1, _MAX_VALUES)
+    require_range("the image's side", max(planes[0].shape[-2:]), 1, MAX_SIDE)
+    if len(planes) == 1:
+        return planes[0]
+    header = planes[0].header.copy()
+    if not hdus[0].size:
+        header.extend(hdus[0].header, unique=True)
+    for key in [key for key in header if re.fullmatch(r"C(TYPE|RVAL|RPIX|DELT|UNIT)[3-9]", key)]:
+        del header[key]
+    return fits.ImageHDU(np.array([p.data.reshape(p.shape[-2:]) for p in planes], float), header)
+
+
+def _is_plane(hdu: fits.ImageHDU) -> bool:
+    return set(hdu.shape[:-2]) <= {1}
+
+
+def _stokes_planes(images: list[fits.ImageHDU]) -> list[fits.ImageHDU]:
+    """I alone, or I, Q and U. An I that is not named so is the first image."""
+    named = {s: [h for h in images if _is_plane(h) and _stokes_of(h) == s] for s in "IQU"}
+    if not named["Q"] and not named["U"]:
+        if sum(not hdu.name and hdu.shape == images[0].shape for hdu in images[1:]) >= 2:
+            raise InputError("has several nameless images; set their EXTNAME to I, Q and U")
+        return named["I"][:1] or images[:1]
+    named["I"] = named["I"] or [hdu for hdu in images[:1] if not _stokes_of(hdu)]
+    for stokes, found in named.items():
+        if len(found) != 1:
+            raise InputError(
+                f"has {len(found)} images of Stokes {stokes}; give one each of I, Q, U"
+            )
+    first, *others = planes = [found[0] for found in named.values()]
+    keys = [key for key in first.header if re.fullmatch(r"(CDELT|CRPIX|CROTA|(CD|PC)._)[12]", key)]
+    for hdu in others:
+        differs = any(hdu.header.get(key, first.header[key]) != first.header[key] for key in keys)
+        if differs or hdu.shape[-2:] != first.shape[-2:]:
+            raise InputError(f"has Stokes {_stokes_of(hdu)} on other pixels than Stokes I")
+    return planes
+
+
+def _stokes_of(hdu: fits.ImageHDU) -> str | None:
+    """I, Q or U, if a plane's name, its keyword STOKES or its STOKES axis says so."""
+    for label in hdu.header.get("EXTNAME", ""), hdu.header.get("STOKES", ""):
+        if found := _STOKES_NAME.fullmatch(re.sub(r"[\W_]", "", str(label).upper())):
+            return found[1]
+    axes = (axis for axis in (3, 4) if _axis_type(hdu.header, axis) == "STOKES")
+    return next(({1: "I", 2: "Q", 3: "U"}.get(_first_value(hdu.header, n)) for n in axes), None)
+
+
+def _axis_type(header: fits.Header, axis: int) -> str:
+    return str(header.get(f"CTYPE{axis}", "")).strip().upper()
+
+
+def _first_value(header: fits.Header, axis: int) -> Any:
+    steps = 1 - header.get(f"CRPIX{axis}", 1)
+    return header.get(f"CRVAL{axis}", 1) + steps * header.get(f"CDELT{axis}", 1)
 
 
 def _cube(hdu: fits.ImageHDU) -> np.ndarray:
@@ -132,10 +192,8 @@ def _cube(hdu: fits.ImageHDU) -> np.ndarray:
 
 def _check_planes(header: fits.Header) -> None:
     for axis in range(3, header["NAXIS"] + 1):
-        kind = str(header.get(f"CTYPE{axis}", "")).upper()
-        step = header.get(f"CDELT{axis}", 1)
-        first = header.get(f"CRVAL{axis}", 1) + (1 - header.get(f"CRPIX{axis}", 1)) * step
-        if kind == "STOKES" and (first, step) != (1, 1):
+        kind, step = _axis_type(header, axis), header.get(f"CDELT{axis}", 1)
+        if kind == "STOKES" and (_first_value(header, axis), step) != (1, 1):
             raise InputError("has a STOKES axis that does not run I, Q, U")
         if kind not in ("", "STOKES") and header[f"NAXIS{axis}"] > 1:
             raise InputError(f"has planes of {kind}, not of Stokes I, Q, U")
@@ -152,6 +210,11 @@ def pixel_steps_mas(header: fits.Header) -> np.ndarray | None:
         raise InputError(f"has {kind} as its first axis; give it equatorial coordinates")
     if not kind.startswith(("RA--", "DEC-")) and "CUNIT1" not in header:
         return None
+    header = header.copy()
+    for key in "CUNIT1", "CUNIT2":  # WCSLIB knows few spellings
+        names = (n for n in _WCS_ANGLES if converted(1, str(header.get(key, "")), n) == 1)
+        if name := next(names, None):
+            header[key] = name
     world = wcs.WCS(header, naxis=2)
     matrix = world.pixel_scale_matrix * [[unit.to(units.mas)] for unit in world.wcs.cunit]
     north, east = matrix if kind.startswith("DEC-") else matrix[::-1]

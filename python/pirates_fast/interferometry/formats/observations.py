@@ -1,9 +1,10 @@
 """From a night's files, of any mixture of formats, to one observation."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,13 +15,12 @@ from ..data.masks import Mask, hole_diameter, mask_holes, onto_sky
 from ..data.observation import Observation
 from .oifits_choice import Names, choose
 from .oifits_reader import OifitsFile
-from .vampires import VampiresFile, read_dpp, read_idl
+from .vampires import VAMPIRES_SUFFIXES, VampiresFile, read_vampires, without_diagnostics
 from .vector import read_vector
 
 Paths = Path | str | Sequence[Path | str]
+Part = TypeVar("Part")
 Numbers = float | Sequence[float] | None
-
-VAMPIRES_READERS = {".idlvar": read_idl, ".sav": read_idl, ".npz": read_dpp}
 
 
 def read_observation(
@@ -50,7 +50,8 @@ def read_observation(
     files = _paths(paths)
     if not files or len({path.resolve() for path in files}) < len(files):
         raise InputError("give one or more files, and each only once")
-    from_mask = [path for path in files if path.suffix.lower() in (*VAMPIRES_READERS, ".npy")]
+    files, angles, notes = without_diagnostics(files, _numbers(angle_deg, "deg", "angle"))
+    from_mask = [path for path in files if path.suffix.lower() in (*VAMPIRES_SUFFIXES, ".npy")]
     others = [path for path in files if path not in from_mask]
     if not others and (target or instrument):
         raise InputError("--target and --instrument are for OIFITS files")
@@ -60,16 +61,33 @@ def read_observation(
             "--mask, --wavelength, --bandwidth, --angle, --errors and --flip-parity are for "
             "VAMPIRES files and .npy vectors only; to keep some wavelengths, use --select"
         )
-    parts = [choose(list(map(OifitsFile, others)), target, instrument)] if others else []
+    oifits = _without_copies(((p, f, f.contents) for p in others for f in [OifitsFile(p)]), notes)
+    parts = [choose(oifits, target, instrument)] if others else []
     if from_mask:
         lengths = _numbers(wavelength, "m", "wavelength"), _numbers(bandwidth, "m", "bandwidth")
         filters = _read_filters(from_mask, *lengths, mask, _paths(errors))
-        angles = _numbers(angle_deg, "deg", "angle")
-        parts += _placed(from_mask, filters, angles, flip_parity, alone=len(files) == 1)
+        placed = _placed(from_mask, filters, angles, flip_parity, alone=len(files) == 1)
+        parts += _without_copies(zip(from_mask, placed, map(_contents, placed), strict=True), notes)
     changes = {"swap_hv": swap_hv, "swap_u": swap_u, "flip_parity": flip_parity}
     origin = *(path.name for path in files), *(name for name, made in changes.items() if made)
     swapped = with_swapped_beams(Observation.join(parts), swap_hv, swap_hv != swap_u)
-    return replace(swapped, origin=origin)
+    return replace(swapped, origin=origin).noting(*notes)
+
+
+def _without_copies(read: Iterable[tuple[Path, Part, list[Any]]], notes: list[str]) -> list[Part]:
+    """Each file's part, unless an earlier file has the same contents; that is added to `notes`."""
+    originals: dict[bytes, tuple[Path, Part]] = {}
+    for path, part, contents in read:
+        digest = sha256(b"".join(np.asarray(item).tobytes() for item in contents)).digest()
+        original, first = originals.setdefault(digest, (path, part))
+        if first is not part:
+            notes.append(f"left out {path}, whose measurements are those of {original}")
+    return [part for _, part in originals.values()]
+
+
+def _contents(part: Observation) -> list[np.ndarray]:
+    places = (samples.uv for samples in part.coverage.blocks.values())
+    return [part.values, part.coverage.column("wavelength"), *places]
 
 
 def _paths(paths: Paths) -> list[Path]:
@@ -88,7 +106,7 @@ def _read_filters(
     errors: list[Path],
 ) -> list[Observation]:
     """An observation for each file, in the instrument's frame."""
-    stored = {p: read(p) for p in paths if (read := VAMPIRES_READERS.get(p.suffix.lower()))}
+    stored = {p: read_vampires(p, mask) for p in paths if p.suffix.lower() in VAMPIRES_SUFFIXES}
     vectors = [path for path in paths if path not in stored]
     lacking = ["--mask"] * (mask is None) + ["--wavelength"] * (not wavelengths)
     if vectors and lacking:
@@ -110,7 +128,7 @@ def _read_filters(
         else:
             assert mask is not None
             sigma = errors[vectors.index(path)] if errors else None
-            found.append(read_vector(path, mask, colours[path][0], sigma, 0, widths[path][0]))
+            found.append(read_vector(path, mask, colours[path][0], sigma, None, widths[path][0]))
     return found
 
 
@@ -159,7 +177,7 @@ def _all_filters(
         parts.append(
             replace(part, coverage=coverage, notes=tuple(f"{label}: {n}" for n in part.notes))
         )
-    return Observation.join(parts)
+    return Observation.join(parts).noting(*(f"{path.name}: {note}" for note in file.notes))
 
 
 def _placed(
@@ -172,7 +190,7 @@ def _placed(
     placed = []
     for part, angle in zip(parts, angles or [0.0], strict=True):
         turned = onto_sky(part.coverage, angle, mirrored)
-        coverage = replace(turned, on_sky=bool(angles) or part.coverage.on_sky)
+        coverage = replace(turned, on_sky=bool(angles))
         # In a mirror, the analyser at +45° lies at -45°.
         placed.append(
             with_swapped_beams(

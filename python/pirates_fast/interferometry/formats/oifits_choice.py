@@ -1,15 +1,20 @@
 """Which star and which instruments to take from OIFITS files."""
 
+import math
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from itertools import combinations
+from os.path import commonprefix
 from pathlib import Path
 
 from ...common.errors import InputError
-from ..data.observation import Observation
+from ..data.observation import Observation, Target
 from .oifits_reader import OifitsFile
 
 Names = str | Sequence[str] | None
+
+_POINTING_ARCSEC = 10  # observatories record a star's place at different epochs, or as pointed
 
 
 def read_oifits(path: Path | str, target: Names = None, instrument: Names = None) -> Observation:
@@ -30,11 +35,15 @@ def choose(files: Sequence[OifitsFile], target: Names, instrument: Names) -> Obs
         for n, s in f.targets.items()
         if asked & {*f.instruments([n])}
     }
-    stars = seen if len(seen) == 1 and not target else _stars(names, _listed(target), source)
+    is_one = not target and bool(seen) and _are_one_star(files, seen)
+    stars = seen if is_one else _stars(names, _listed(target), source)
     ids = [[n for n, s in file.targets.items() if star_key(s.name) in stars] for file in files]
     present = [name for file, own in zip(files, ids, strict=True) for name in file.instruments(own)]
     present, parts = list(dict.fromkeys(present)), []
     instruments, notes = _instruments(present, _listed(instrument), source)
+    if is_one and len(stars) > 1:
+        aliases = " and ".join(name for key, name in names.items() if key in stars)
+        notes.append(f"took {aliases} for one star, since their positions agree")
     if len(names) > len(stars):
         notes.append(f"left out {len(names) - len(stars)} other targets")
     for file, own in zip(files, ids, strict=True):
@@ -52,6 +61,30 @@ def choose(files: Sequence[OifitsFile], target: Names, instrument: Names) -> Obs
 def star_key(name: str) -> str:
     """What the spellings of one name share, as in `pi Gru` and `PI_GRU`."""
     return re.sub(r"[\s_]", "", name).casefold()
+
+
+def _are_one_star(files: Sequence[OifitsFile], keys: set[str]) -> bool:
+    """Whether these names are what different instruments call a star at one place. One instrument
+    that uses two names tells two stars apart, as do names such as `alf Cen A` and `alf Cen B`."""
+    stars: dict[str, Target] = {}
+    users: dict[str, set[str]] = {key: set() for key in keys}
+    for file in files:
+        for number, star in file.targets.items():
+            if (key := star_key(star.name)) in keys:
+                stars[key] = star
+                users[key] |= {re.split("[^A-Z]", n.upper())[0] for n in file.instruments([number])}
+    return all(
+        _coincide(stars[a], stars[b])
+        and not users[a] & users[b]
+        and max(len(a), len(b)) - len(commonprefix([a, b])) > 2
+        for a, b in combinations(keys, 2)
+    )
+
+
+def _coincide(a: Target, b: Target) -> bool:
+    east = math.remainder(a.ra_deg - b.ra_deg, 360) * math.cos(math.radians(a.dec_deg))
+    is_known = bool(a.ra_deg or a.dec_deg)
+    return is_known and 3600 * math.hypot(east, a.dec_deg - b.dec_deg) < _POINTING_ARCSEC
 
 
 def is_fringe_tracker(instrument: str) -> bool:

@@ -22,12 +22,13 @@ class Correlations:
         for hdu in (hdu for hdu in hdus if hdu.name == "OI_CORR"):
             count, pairs = (
                 hdu.header["NDATA"],
-                np.array([hdu.data["IINDX"], hdu.data["JINDX"]], int),
+                np.array([hdu.data["IINDX"], hdu.data["JINDX"]], int).reshape(2, -1),
             )
             if ((pairs < 1) | (pairs > count)).any():
                 raise InputError(f"has an OI_CORR table with indices outside 1 to {count}")
             self._ranges[hdu.header["CORRNAME"]] = first, count
-            self._entries.append((np.sort(pairs, 0) + first, np.array(hdu.data["CORR"], float)))
+            values = np.array(hdu.data["CORR"], float).ravel()
+            self._entries.append((np.sort(pairs, 0) + first, values))
             first += count
 
     def indices(self, hdu: fits.BinTableHDU, value: str, channels: int) -> np.ndarray:

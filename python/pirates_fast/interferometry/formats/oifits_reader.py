@@ -10,6 +10,7 @@ import numpy as np
 from astropy.io import fits
 
 from ...common.errors import InputError, reading, require_range, require_version
+from ...common.unit_names import converted
 from ...common.units import wrap
 from ..data.correlation import rescaled
 from ..data.observation import (
@@ -24,8 +25,14 @@ from .fits_files import from_fits_text, open_fits
 from .oifits_correlations import Correlations
 from .oifits_layout import TABLES, VERSION
 
-_UNITS = {"rad": 180 / np.pi, "radian": 180 / np.pi, "um": 1e-6, "micron": 1e-6, "nm": 1e-9}
-"""Factors to the standard's degrees and metres, for files that declare other units."""
+_USED = {"OI_TARGET", "OI_ARRAY", "OI_WAVELENGTH", "OI_CORR", *(t.name for t in TABLES.values())}
+_ONLY_FITTED = "only V² and closure phases are fitted"
+_WHY_UNUSED = {
+    "OI_VIS": _ONLY_FITTED,
+    "OI_FLUX": _ONLY_FITTED,
+    "T3AMP": _ONLY_FITTED,
+    "OI_INSPOL": "V² and closure phases are taken as Stokes I",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +56,9 @@ class OifitsFile:
             self._read(hdus)
 
     def _read(self, hdus: fits.HDUList) -> None:
+        # Checksums are of the bytes as stored, so they come before any table is read.
+        altered = [h.name for h in hdus if h.name in _USED and _fails_checksum(h)]
+
         def named(name: str) -> list[fits.BinTableHDU]:
             found = (hdu for hdu in hdus if hdu.name == name and "PF_EMPTY" not in hdu.header)
             return [hdu for hdu in found if len(hdu.data)]
@@ -61,11 +71,10 @@ class OifitsFile:
                 if named("OI_VIS")
                 else "has no OI_VIS2 or OI_T3 table; give a calibrated OIFITS file"
             )
-        self.notes: tuple[str, ...] = ()
-        if named("OI_VIS"):
-            self.notes += ("left out OI_VIS: only V² and closure phases are fitted",)
-        if named("OI_INSPOL"):
-            self.notes += ("left out OI_INSPOL: V² and closure phases are taken as Stokes I",)
+        self.notes = _left_out(hdus) + tuple(
+            f"{name} fails its checksum: it was edited or damaged after it was written"
+            for name in dict.fromkeys(altered)
+        )
         self.on_sky = hdus[0].header.get("PF_FRAME") != "INSTRUMENT"
         channels: dict[str, np.ndarray] = {}
         for hdu in named("OI_WAVELENGTH"):
@@ -92,7 +101,7 @@ class OifitsFile:
             for hdu in named("OI_TARGET")
             for number, name, ra, dec in zip(
                 _column(hdu, "TARGET_ID", 1),
-                hdu.data["TARGET"],
+                np.ravel(hdu.data["TARGET"]),
                 *(_column(hdu, axis, 0) for axis in ("RAEP0", "DECEP0")),
                 strict=True,
             )
@@ -101,6 +110,14 @@ class OifitsFile:
         self.targets = {
             n: listed.get(n, Target(f"target {n}")) for n in observed.astype(int).tolist()
         }
+
+    @property
+    def contents(self) -> list[Any]:
+        """What a copy of the file shares with it, however it was saved."""
+        found: list[Any] = [star.name for star in self.targets.values()]
+        for rows in self.rows:
+            found += [rows.instrument, rows.numbers, *vars(rows.samples).values()]
+        return found
 
     def instruments(self, ids: Collection[int]) -> list[str]:
         """Those that have observed these targets."""
@@ -181,15 +198,41 @@ class OifitsFile:
         )
 
 
+def _left_out(hdus: fits.HDUList) -> tuple[str, ...]:
+    """Notes on all the data that are not read."""
+    unused = [hdu.name or "a nameless HDU" for hdu in hdus if hdu.name not in _USED and hdu.size]
+    triples = (_column(hdu, "T3AMP", 0) for hdu in hdus if hdu.name == "OI_T3" and hdu.size)
+    if any(np.nan_to_num(amplitudes).any() for amplitudes in triples):
+        unused.append("T3AMP")
+    reasons: dict[str, list[str]] = {}
+    for name in dict.fromkeys(unused):
+        reasons.setdefault(_WHY_UNUSED.get(name, "not part of OIFITS"), []).append(name)
+    notes = [f"left out {', '.join(names)}: {why}" for why, names in reasons.items()]
+    stored = {_label(hdu, "CORRNAME") for hdu in hdus if hdu.name == "OI_CORR"}
+    if lacking := {_label(hdu, "CORRNAME") for hdu in hdus} - stored - {""}:
+        notes.append(
+            f"the OI_CORR table {min(lacking)!r} is missing, so its correlations are not used"
+        )
+    return tuple(notes)
+
+
+def _fails_checksum(hdu: fits.BinTableHDU) -> bool:
+    return _label(hdu, "DATASUM").isdigit() and hdu.verify_datasum() == 0
+
+
 def _label(hdu: fits.BinTableHDU, key: str) -> str:
     return str(hdu.header.get(key, "")).strip()
 
 
 def _column(hdu: fits.BinTableHDU, name: str, default: Any = None) -> np.ndarray:
-    """A column of numbers in the standard's unit; with a default for its rows, it is optional."""
+    """A column of numbers in the standard's unit; with a default for its rows, it is optional.
+
+    One value to a row gives a vector, whatever its TDIM.
+    """
     if name in (label.upper() for label in hdu.columns.names):
-        unit = (hdu.columns[name].unit or "").strip().lower().removesuffix("s")
-        return np.array(hdu.data[name], float) * _UNITS.get(unit, 1)
+        unit, values = hdu.columns[name].unit or "", np.array(hdu.data[name], float)
+        factor = converted(1, unit, "m") or converted(1, unit, "deg") or 1
+        return factor * (values.ravel() if values.size == len(values) else values)
     if default is None:
         raise InputError(f"has an {hdu.name} table without the column {name}")
     return np.full((len(hdu.data), *np.shape(default)), default, float)

@@ -27,12 +27,12 @@ _Channels = tuple[tuple[float, float], ...]  # wavelengths and bandwidths
 
 
 def write_oifits(observation: Observation, path: Path | str, overwrite: bool = False) -> None:
-    """Save an observation. One without errors gets errors of zero."""
+    """Save an observation. One without errors gets errors of NaN."""
     coverage = observation.coverage
     blocks = coverage.blocks.values()
     first_day = min(_mjd(samples).min() for samples in blocks)
     date = (datetime(1858, 11, 17) + timedelta(first_day)).date().isoformat()
-    errors = np.zeros(len(observation)) if observation.errors is None else observation.errors
+    errors = observation.values * np.nan if observation.errors is None else observation.errors
     numbers = np.stack([observation.values, errors])
 
     primary = fits.PrimaryHDU()
@@ -59,11 +59,7 @@ def write_oifits(observation: Observation, path: Path | str, overwrite: bool = F
     for block, part in coverage.slices.items():
         samples = coverage.blocks[block]
         for version, (wavelengths, rows) in enumerate(_rows_by_wavelengths(samples).items(), 1):
-            if wavelengths not in instruments:
-                instruments[wavelengths] = f"{_NAME}_{len(instruments) + 1}"
-                hdus.append(
-                    _wavelength_table(wavelengths, instruments[wavelengths], len(instruments))
-                )
+            instruments.setdefault(wavelengths, f"{_NAME}_{len(instruments) + 1}")
             cells = np.array(rows)
             columns = _data_columns(
                 block, samples[cells[:, 0]], numbers[:, part][:, cells], stations
@@ -87,6 +83,8 @@ def write_oifits(observation: Observation, path: Path | str, overwrite: bool = F
         columns = correlation_columns(observation.correlation, np.array(order))
         header = {"OI_REVN": 1, "CORRNAME": _NAME, "NDATA": len(order)}
         hdus.append(_table("OI_CORR", columns, header))
+    # These come last, so that a file which is cut between two tables cannot pass for a whole one.
+    hdus += [_wavelength_table(*named, n) for n, named in enumerate(instruments.items(), 1)]
     write_fits(hdus, path, overwrite)
 
 

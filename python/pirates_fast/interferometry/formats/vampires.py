@@ -1,7 +1,8 @@
 """Read the two VAMPIRES pipelines' files: IDL `diffdata` and vampires_dpp `nrm_results`."""
 
 import math
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +11,15 @@ from ...common.arrays import member_shapes, read_member
 from ...common.errors import InputError, reading, require_range
 from ...common.units import wrap
 from ..data.correlation import from_samples, side_by_side
-from ..data.masks import MAX_HOLES, hole_sets
+from ..data.masks import MAX_HOLES, Mask, bundled_masks, hole_sets, mask_holes
 from ..data.observation import PHASE_BLOCKS, Coverage, Observation, Samples, Target
 
 _MOST_IDL_BYTES, _MOST_VALUES, _MOST_FILTERS = 100_000_000, 200_000_000, 64
 _IDL_NAMES = {"q_ratio": "vhvv", "q_phase": "cp", "u_ratio": "vhvvu", "u_phase": "cpu"}
 _DPP_PLANES = {"q": 2, "u": 3}  # after IQ and IU, which are uncalibrated
+_IDL_SUFFIXES = ".idlvar", ".sav"
+VAMPIRES_SUFFIXES = *_IDL_SUFFIXES, ".npz"
+_SAME_MASK = 0.01  # the relative r.m.s. misfit of baselines' lengths, for rounding in a hole table
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +41,16 @@ class VampiresFile:
     triangles: np.ndarray  # (triangles, 3): the baselines ij, jk and ik
     filters: list[dict[str, Block]]
     wavelength: float | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def holes(self) -> np.ndarray | None:
+        """Their positions about their mean, if the baselines are all pairs of them, in order."""
+        if not (count := _hole_count(len(self.uv))):
+            return None
+        holes = -np.vstack([[0, 0], self.uv[: count - 1]])
+        fits = np.allclose(_baselines(holes), self.uv, atol=1e-3)
+        return holes - holes.mean(0) if fits else None
 
     def observation(self, number: int, wavelength: float, bandwidth: float) -> Observation:
         """One filter's data."""
@@ -53,6 +67,7 @@ class VampiresFile:
         )
         coverage = Coverage(
             {name: triangles if name in PHASE_BLOCKS else baselines for name in blocks},
+            self.holes,
             on_sky=False,
         )
         ordered = [blocks[name] for name in coverage.blocks]
@@ -66,12 +81,49 @@ class VampiresFile:
         return Observation.from_usable(coverage, values, errors, Target(self.name), correlation)
 
 
+def read_vampires(path: Path, mask: Mask | None = None) -> VampiresFile:
+    """A file of either pipeline. `mask` is the one that it was taken with, if that is known."""
+    return read_idl(path) if _is_idl(path) else _in_true_metres(read_dpp(path), mask)
+
+
+def without_diagnostics(
+    paths: list[Path], angles: list[float]
+) -> tuple[list[Path], list[float], list[str]]:
+    """Pass over IDL files of other calibration types in a list that has type 0, and note it.
+
+    There may be an angle for each of the given files or for each of those that remain.
+    """
+    kept = [path for path in paths if not _diagnostic_type(path)]
+    if kept == paths or not any(map(_is_idl, kept)):
+        return paths, angles, []
+    if len(angles) == len(paths):
+        angles = [angle for angle, path in zip(angles, paths, strict=True) if path in kept]
+    types = ", ".join(sorted(set(filter(None, map(_diagnostic_type, paths)))))
+    note = f"left out {len(paths) - len(kept)} IDL files of the diagnostic calibrations {types}"
+    return kept, angles, [note]
+
+
+def _is_idl(path: Path) -> bool:
+    return path.suffix.lower() in _IDL_SUFFIXES
+
+
+def _diagnostic_type(path: Path) -> str | None:
+    """An IDL file's calibration type, unless that is 0. Only the end of its name records it."""
+    found = re.search(r"_([1-6][a-h])$", path.stem, re.IGNORECASE)
+    return found[1] if found and _is_idl(path) else None
+
+
 def read_idl(path: Path | str) -> VampiresFile:
     """Ratios are of amplitudes, H over V; phases are V - H in radians. Old files have no phases,
     no wavelength, and their baselines as lengths and azimuths."""
     from scipy.io import readsav
 
     with reading(path, "an IDL save file"):
+        if diagnostic := _diagnostic_type(Path(path)):
+            raise InputError(
+                f"is named as calibration type {diagnostic}, a diagnostic whose ratios are "
+                "inverted; give the full calibration, whose name ends in _0"
+            )
         require_range("the size in bytes", Path(path).stat().st_size, 0, _MOST_IDL_BYTES)
         stored = readsav(str(path))
 
@@ -155,6 +207,31 @@ def read_dpp(path: Path | str) -> VampiresFile:
         return VampiresFile(
             "vampires_dpp results", name, _closed(uv, triangles), triangles, filters
         )
+
+
+def _in_true_metres(file: VampiresFile, mask: Mask | None) -> VampiresFile:
+    """vampires_dpp stores its mask turned, and times a factor that was tuned to put the fringes in
+    place. The mask is known by the pattern of its baselines' lengths, which neither changes."""
+    stored, candidates = np.hypot(*file.uv.T), [] if mask is None else [mask]
+    for candidate in *candidates, *bundled_masks():
+        true = np.hypot(*_baselines(mask_holes(candidate)).T)
+        if len(true) != len(stored):
+            continue
+        scale = stored @ true / (true @ true)
+        if np.linalg.norm(stored - scale * true) < _SAME_MASK * np.linalg.norm(stored):
+            name = f"the mask {candidate}" if isinstance(candidate, str) else "the given mask"
+            note = f"u and v were {scale:.4f} times those of {name}, and were rescaled to it"
+            return replace(file, uv=file.uv / scale, notes=(note,) * int(abs(scale - 1) > 1e-4))
+    note = (
+        "u and v are from no known mask, so the pipeline's factor on them remains and the image's "
+        "scale may be 10% off; give the mask's holes, in the pipeline's order"
+    )
+    return replace(file, notes=(note,))
+
+
+def _baselines(holes: np.ndarray) -> np.ndarray:
+    first, second = hole_sets(len(holes), 2).T
+    return holes[first] - holes[second]
 
 
 def _inverted(ratios: np.ndarray, errors: np.ndarray, power: int) -> Block:

@@ -1,12 +1,13 @@
 """Read the PIRATES vector: all of a mask's observables in one NumPy array."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from ...common.errors import InputError, reading
 from ..data.masks import Mask, mask_coverage
-from ..data.observation import INTENSITY_BLOCKS, PHASE_BLOCKS, Observation, Target
+from ..data.observation import INTENSITY_BLOCKS, Observation, Target
 
 
 def read_vector(
@@ -14,14 +15,17 @@ def read_vector(
     mask: Mask,
     wavelength: float,
     errors: Path | str | None = None,
-    angle_deg: float = 0.0,
+    angle_deg: float | None = None,
     bandwidth: float = 0.0,
 ) -> Observation:
     """A vector of all six blocks, or of the two of Stokes I. NaN marks a missing value.
 
-    `errors` holds its standard deviations, or its covariance matrix.
+    `errors` holds its standard deviations, or its covariance matrix. Without an angle, the data
+    stay in the instrument's frame.
     """
-    coverage = mask_coverage(mask, wavelength, angle_deg, bandwidth=bandwidth)
+    angle = 0.0 if angle_deg is None else angle_deg
+    coverage = mask_coverage(mask, wavelength, angle, bandwidth=bandwidth)
+    coverage = replace(coverage, on_sky=angle_deg is not None)
     intensity = coverage.within(INTENSITY_BLOCKS)
     values = _load(path, [(len(coverage),), (int(intensity.sum()),)])
     sigma = None if errors is None else _load(errors, [values.shape, values.shape * 2])
@@ -35,15 +39,9 @@ def read_vector(
     if len(values) < len(coverage):
         coverage = coverage.select(intensity)
     with reading(path, "a PIRATES vector"):
-        observation = Observation.from_usable(
+        return Observation.from_usable(
             coverage, values, sigma, Target(Path(path).stem), correlation
         )
-        # Noise can carry a phase past ±π, but not several turns past it.
-        phases = observation.coverage.within(PHASE_BLOCKS)
-        spread = 0 if observation.errors is None else np.minimum(observation.errors[phases], 1)
-        if np.any(abs(observation.values[phases]) > 3 * np.pi + 5 * spread):
-            raise InputError("has phases far beyond ±π; they must be in radians, not degrees")
-    return observation
 
 
 def _load(path: Path | str, shapes: list[tuple[int, ...]]) -> np.ndarray:

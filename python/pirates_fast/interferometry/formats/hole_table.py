@@ -16,6 +16,7 @@ MAX_HOLES = 100
 _MOST_BYTES = 1_000_000
 _NUMBER = r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?"
 _QUANTITY = re.compile(rf"({_NUMBER}) ?([^\W\d_]*)")
+_THOUSANDS = re.compile(r"[-+]?\d{1,3}([., '])\d{3}(?!\1)[.,]\d")  # plain if decimals follow
 _COMMENT = re.compile(r"#(?!n/a|[a-z/0]+[!?])|^\s*(?:%|//|!)")  # but not a spreadsheet's #DIV/0!
 _AXIS = re.compile(
     r"(?:hole[_ ]?)?([xuyv])(?:[_ -]?(?:position|pos|coordinate|coord))?"
@@ -102,6 +103,8 @@ def _cells(line: str) -> list[str]:
 
 def _quantity(cell: str) -> tuple[str, str] | None:
     """A number, and its unit if it has one."""
+    if grouped := _THOUSANDS.match(cell):
+        cell = grouped[0].replace(grouped[1], "") + cell[grouped.end() :]
     found = _QUANTITY.fullmatch(cell)
     return (found[1], found[2]) if found and (not found[2] or _is_length(found[2])) else None
 
@@ -114,7 +117,7 @@ def _is_length(word: str) -> bool:
 def _is_row(line: _Line) -> bool:
     """Neither empty, nor a rule, nor a row that is labelled as a total."""
     is_total = any(map(_SUMMARY.fullmatch, [*line.cells[:1], *line.cells[-1:]]))
-    return not is_total and bool("".join(line.cells).strip("-=:+"))
+    return not is_total and bool("".join(line.cells).strip("-=:+`"))
 
 
 def _heading(lines: list[_Line]) -> tuple[int, list[tuple[int, str]]]:
@@ -143,8 +146,8 @@ def _below_units(
     """A heading may have its units on a second line."""
     cells = [cell.strip("()[]") for line in lines[start : start + 1] for cell in line.cells]
     units = [cells[index] for index, _ in columns if index < len(cells)]
-    if len(units) == 2 and all(map(_is_length, units)) and not any(unit for _, unit in columns):
-        return start + 1, [(index, cells[index]) for index, _ in columns]
+    if len(units) == 2 and all(map(_is_length, units)):
+        return start + 1, [(index, unit or cells[index]) for index, unit in columns]
     return start, columns
 
 

@@ -69,3 +69,18 @@ def test_own_mask_and_info_without_torch(command, scene):
     )
     shown = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout
     assert b"by the bandwidth" in shown
+
+
+def test_a_lone_vector_without_an_angle_gets_no_sky_wcs(command, scene):
+    np.save("v.npy", pf.observe(scene, pf.mask_coverage("g9", 750e-9)).values)
+    assert command("reconstruct v.npy --mask G9 --wavelength 7500A --stage 1 -o v.fits")[0] == 0
+    assert not WCS(fits.getheader("v.fits")).has_celestial
+
+
+def test_a_batch_passes_over_diagnostic_calibrations(command, data, tmp_path):
+    for name in "diffdata_a_0.idlvar", "diffdata_a_1a.idlvar":
+        (tmp_path / name).symlink_to(data / "vampires/diffdata_ring_i30_PABinNum0_0.idlvar")
+    options = "--each --angle 20° --star-diameter 24mas --stage 1 -o all"
+    code, message = command(f"reconstruct diffdata_a_1a.idlvar diffdata_a_0.idlvar {options}")
+    assert (code, "diagnostic calibrations 1a" in message) == (0, True)
+    assert [path.name for path in tmp_path.glob("all/*.fits")] == ["diffdata_a_0.fits"]

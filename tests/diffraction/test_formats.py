@@ -97,12 +97,13 @@ def test_formats_and_layouts(tmp_path, save, seed):
     shape = random.integers(33, 44, rank)
     mean = np.fft.fftshift(abs(np.fft.fftn(truth, shape, range(rank))) ** 2)
     data, bad = random.poisson(1e6 * mean / mean.sum()), random.random(shape) < 0.01
-    expected = pf.prepare(data, masks={"bad": bad})
+    whole = pf.Preparation(crop="none")
+    expected = pf.prepare(data, whole, masks={"bad": bad})
     order, shifts = random.permutation(rank), (shape - shape // 2) * (seed // 2)  # to the corner
     path, options = save(
         tmp_path, *(np.roll(x, shifts, range(rank)).transpose(order).copy() for x in (data, bad))
     )
-    found = pf.read_pattern(path, **options)
+    found = pf.read_pattern(path, whole, **options)
     assert np.array_equal(found.mask, expected.mask.transpose(order))
     assert found.intensity == pytest.approx(expected.intensity.transpose(order))
     assert found.mask.sum() == bad.sum()
@@ -115,13 +116,15 @@ def test_geometry_from_a_file_and_from_options(tmp_path):
         file["entry_1/instrument_1/source_1/energy"] = 1.9864459e-15  # 1 Å, in joules
         file["entry_1/instrument_1/detector_1"].update(distance=2000.0, x_pixel_size=5e-5)
         file["entry_1/instrument_1/detector_1/distance"].attrs["units"] = "mm"
-    assert "--rocking-step, --two-theta" in pf.read_pattern(path).notes[-1]
-    geometry = pf.Geometry(rocking_step_deg=np.degrees(1e-4), two_theta_deg=60)
+    assert "needs: beamline, angles, rocking motor" in pf.read_pattern(path).notes[-1]
+    step = np.degrees(1e-4)
+    geometry = pf.Geometry(rocking_step_deg=step, two_theta_deg=60, scattering_plane="horizontal")
     found = pf.read_pattern(
         path, pf.Preparation(crop=(32, 32, 20), bin=(1, 2, 1), geometry=geometry)
     )
     assert found.shape == (32, 16, 20)
-    assert found.voxel_size == pytest.approx(1e-10 / np.array([32e-4, 32 * 2.5e-5, 20 * 2.5e-5]))
+    spacings = 1e-10 / np.array([32e-4, 32 * 2.5e-5, 20 * 2.5e-5])
+    assert found.voxel_size == pytest.approx(spacings / [0.75**0.5, 1, 0.75**0.5], rel=1e-6, abs=0)
 
 
 def test_a_missing_frame_is_named(tmp_path):
@@ -149,7 +152,7 @@ def test_masks_that_are_reversed_or_lie_elsewhere(tmp_path):
     data = pf.make_crystal(pf.CrystalSettings(size=16, photons=1e5), 0).data
     bad = np.indices(data.shape)[0] == 3
     scipy.io.savemat(path := tmp_path / "a.mat", {"Data": data, "Mask": ~bad})
-    with pytest.raises(pf.InputError, match="--good FILE::mask"):
+    with pytest.raises(pf.InputError, match="FILE::mask as the good pixels"):
         pf.read_pattern(path)
     assert pf.read_pattern(path, good=f"{path}::Mask").mask.sum() == 32
     assert not pf.read_pattern(path, mask="none").mask.any()

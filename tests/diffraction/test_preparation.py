@@ -97,3 +97,86 @@ def test_a_peak_near_the_edge_of_a_detector_with_background():
     assert find_centre(wide, wide < 0) == pytest.approx((164, 30), abs=2)
     pattern = pf.prepare(wide, pf.Preparation(centre=(164, 30), crop=128))
     assert pattern.notes[0] == f"masked {34 * 128} pixels: {34 * 128} beyond the detector"
+
+
+@pytest.mark.parametrize("photons", [None, 1e6, 1e9])
+@pytest.mark.parametrize("shape", [(128, 128), (48, 48, 48)])
+def test_sharp_boxes_lose_nothing(shape, photons):
+    random, half = np.random.default_rng(0), shape[0] // 2
+    for side in (half, half - 1, half - 4, 3 * half // 4, half // 2, half // 3, 13):
+        box = np.ones((side,) * (len(shape) - 1) + (random.choice([side, half // 2]),))
+        data = np.fft.fftshift(abs(np.fft.fftn(box, shape, range(len(shape)))) ** 2)
+        data = random.poisson(data * photons / data.sum()) if photons else data.round(9)
+        assert not pf.prepare(data).mask.any(), box.shape
+
+
+def test_a_single_dead_row_is_still_found():
+    for number, row in enumerate((3, 40, 60, 67)):
+        data = counts(number)
+        data[row] = 0
+        assert in_place(data).mask.all(1).nonzero() == ([row],)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "f4"])
+def test_a_peak_that_fills_its_type_is_no_gap(dtype):
+    data = counts(photons=None)
+    data = (data * ((255 if dtype == "u1" else 65535) / data.max())).round().astype(dtype)
+    assert not in_place(data).mask[data > 0].any()
+
+
+def test_automatic_masking_can_be_turned_off():
+    data = counts().astype("u2")
+    data[40:43], data[9, 9], data[70:76, 70:76] = 65535, 10**4, 0
+    settings = pf.Preparation(centre=(64, 64), crop="none", auto_mask=False)
+    assert np.array_equal(pf.prepare(data, settings).intensity, data)
+
+
+def test_masked_arrays_keep_their_masks():
+    data = np.ma.array(counts(), mask=np.eye(128))
+    dark = np.ma.array(np.zeros((128, 128)), mask=np.eye(128)[::-1])
+    assert np.array_equal(pf.Pattern(data).mask, data.mask)
+    assert np.array_equal(in_place(data, dark=dark).mask, data.mask | dark.mask)
+
+
+@pytest.mark.parametrize("corner", [(54, 20), (58, 60)])
+def test_only_a_pattern_in_fft_order_wraps(corner):
+    data = counts(photons=1e8)
+    seen = data[corner[0] :, corner[1] :][:64, :64]
+    pattern = pf.prepare(seen, pf.Preparation(crop="none"))
+    top, left = np.add(pattern.geometry.sampling.centre, corner).astype(int) - 32
+    measured = np.zeros(data.shape, bool)
+    measured[corner[0] :, corner[1] :][:64, :64] = True
+    assert np.array_equal(~pattern.mask, measured[top:, left:][:64, :64])
+    assert np.array_equal(pattern.intensity, (data * measured)[top:, left:][:64, :64])
+    assert np.array_equal(pf.prepare(np.fft.ifftshift(data)).intensity, data)
+
+
+def test_a_real_objects_pattern_is_centred_to_the_pixel():
+    shape = abs(pf.make_crystal(pf.CrystalSettings(size=64), 0).truth)
+    data = np.fft.fftshift(abs(np.fft.fft2(shape, (160, 160))) ** 2)[15:143, 18:146]
+    noisy = np.random.default_rng(0).poisson(data * 1e6 / data.sum())
+    assert pf.prepare(noisy).geometry.sampling.centre == (65, 62)
+
+
+def test_the_monitor_follows_the_frames():
+    data, flux = counts(dimensions=3, size=24), 100.0 + np.arange(48)
+    flux[20] = 0
+    settings = pf.Preparation(centre=(26, 24, 24), crop=(36, 48, 48), bin=(2, 1, 1))
+    pattern = pf.prepare(data, settings, monitor=flux)
+    assert np.array_equal(pattern.intensity[0], data[8] + data[9])
+    assert pattern.monitor[[0, 17]] == pytest.approx([108.5, 142.5])
+    assert pattern.mask.all((1, 2)).nonzero() == ([6],)
+    with pytest.raises(pf.InputError, match="47 values"):
+        pf.prepare(data, monitor=flux[1:])
+
+
+def test_fields_and_masks_of_a_larger_frame():
+    data, flat = counts(), np.random.default_rng(0).uniform(0.9, 1.1, (200, 300))
+    flat[15, 27] = 0
+    with pytest.raises(pf.InputError, match="give the origin"):
+        pf.prepare(data, flat=flat)
+    part = flat[10:138, 20:148]
+    settings = pf.Preparation(centre=(64, 64), crop="none", origin=(10, 20))
+    found = pf.prepare(data * part, settings, flat=flat, masks={"bad": flat > 1.0999})
+    assert np.array_equal(found.mask, (part == 0) | (part > 1.0999))
+    assert found.intensity == pytest.approx(data * ~found.mask * np.median(part[part > 0]))

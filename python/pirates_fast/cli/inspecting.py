@@ -12,13 +12,17 @@ from ..common.errors import InputError
 from ..inspection import is_diffraction
 from .imaging import read_data, reading_options
 from .patterns import pattern_options
-from .shared import check_new, resolved
+from .shared import check_new, given, resolved
 
 
 def info(options: Namespace) -> int:
-    if len(options.data) > 1 and set(reading := reading_options(options)) - {"mask"}:
-        print(api.describe(options.data, **reading))
-        return 0
+    first = options.data[0]
+    if len(options.data) > 1:
+        # Files are described one by one, unless the options make them one observation or scan.
+        of_one_scan = options.rocking_step or options.scan
+        if of_one_scan or (set(reading_options(options)) - {"mask"} and not is_diffraction(first)):
+            print(api.describe(options.data, **_options_for(first, options)))
+            return 0
     status = 0
     for path in options.data:
         try:
@@ -34,19 +38,18 @@ def info(options: Namespace) -> int:
 def plot(options: Namespace) -> int:
     first = options.data[0]
     output = options.output or Path(Path(first.name.removesuffix(".gz")).stem + ".png")
-    check_new(output, options.overwrite, resolved(*options.data))
+    extras = given(options, "mask", "good", "dark", "flat").values()
+    check_new(output, options.overwrite, resolved(*options.data, *extras))
     if output.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise InputError("the output is a .png, .pdf or .svg file")
     reading = _options_for(first, options)
-    if is_diffraction(first):
+    if _is_pattern(first, options):
         from ..diffraction.formats.descriptions import holds_retrieval
 
-        if len(options.data) > 1:
-            raise InputError("patterns are drawn one at a time; give frames as their folder")
-        if holds_retrieval(first):
+        if len(options.data) == 1 and holds_retrieval(first):
             api.plot_retrieval(api.read_retrieval(first), output, options.overwrite)
         else:
-            api.plot_pattern(api.read_pattern(first, **reading), output, options.overwrite)
+            api.plot_pattern(api.read_pattern(options.data, **reading), output, options.overwrite)
     else:
         from ..interferometry.formats.descriptions import holds_image
 
@@ -58,11 +61,18 @@ def plot(options: Namespace) -> int:
     return 0
 
 
+def _for_patterns(options: Namespace) -> set[str]:
+    """The options that only a pattern takes."""
+    return set(pattern_options(Namespace(**vars(options) | {"wavelength": None, "mask": None})))
+
+
+def _is_pattern(path: Path, options: Namespace) -> bool:
+    return is_diffraction(path, bool(_for_patterns(options)))
+
+
 def _options_for(path: Path, options: Namespace) -> dict[str, Any]:
-    own, other = reading_options(options), pattern_options(options)
-    if is_pattern := is_diffraction(path):
-        own, other = other, own
-    if set(other) - {"mask"}:
+    is_pattern, of_observations = _is_pattern(path, options), reading_options(options)
+    if set(of_observations) - {"mask", "wavelength"} if is_pattern else _for_patterns(options):
         kinds = ("a diffraction pattern", "an observation")[:: 1 if is_pattern else -1]
         raise InputError("{} is {}, but some of the options are for {}".format(path, *kinds))
-    return own
+    return pattern_options(options) if is_pattern else of_observations

@@ -79,7 +79,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 def _add_files(parser: argparse.ArgumentParser, what: str) -> None:
     add_data(parser, what, ". For a pattern, a file that is not zero at bad pixels")
-    add_preparation(parser)
+    add_preparation(parser, wavelength=False)
 
 
 def _add_plot(parser: argparse.ArgumentParser) -> None:

@@ -10,6 +10,7 @@ import pirates_fast as api
 
 from ..common.errors import InputError, require_range
 from ..common.files import check_output
+from ..diffraction.pattern import SHORTEST_AXIS
 from .jobs import Reader, cluster, fit_many, fit_one, outputs_in
 from .outputs import Outputs
 from .patterns import pattern_options
@@ -53,10 +54,12 @@ class ObjectOutputs(Outputs):
 
 
 def phase(options: Namespace) -> int:
-    if len(options.pattern) > 1 and not options.each:
-        raise InputError("give one pattern, with frames as their folder; or several, with --each")
-    extras = given(options, "mask", "good", "dark", "flat", "support").values()
-    inputs = resolved(*options.pattern, *extras)
+    if 1 < len(options.pattern) < SHORTEST_AXIS and not options.each:
+        raise InputError(
+            "these are too few to be one scan's frames; for several patterns, add --each"
+        )
+    extras = given(options, "mask", "good", "dark", "flat", "support", "scan", "monitor")
+    inputs = resolved(*options.pattern, *extras.values())
     outputs = ObjectOutputs(options.overwrite, inputs, tuple(options.also))
     settings = given(options, "method", "split", "positive", "rounds", "seed", "device")
     if options.support:
@@ -70,7 +73,7 @@ def phase(options: Namespace) -> int:
         }
     else:
         outputs.check(options.output)
-        pattern = read(options.pattern[0])
+        pattern = read(options.pattern)
     fit = partial(api.retrieve, **settings)
     with cluster(options.scheduler) as executor:
         if options.each:

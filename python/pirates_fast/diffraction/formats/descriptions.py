@@ -1,45 +1,61 @@
 """What a pattern's file holds, in words. Nothing here imports torch."""
 
+import math
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ...common.arrays import member_shapes, read_member
 from ...common.errors import reading
-from .patterns import is_hdf5, read_pattern, read_stored
-from .stored import RETRIEVAL_KEY, Stored
+from .patterns import read_pattern
+from .sources import Source, Sources, is_hdf5, open_stored
+from .stored import RETRIEVAL_KEY, STRAIN_KEY, Stored
 
 _MOST_UNASKED = 2**20  # pixels; preparing more takes seconds
 
 
 def holds_retrieval(path: Path) -> bool:
+    return _is_marked(path, RETRIEVAL_KEY)
+
+
+def holds_strain(path: Path) -> bool:
+    return _is_marked(path, STRAIN_KEY)
+
+
+def _is_marked(path: Path, key: str) -> bool:
     if not path.is_file() or not is_hdf5(path):
         return False
     import h5py
 
     with reading(path, "HDF5"), h5py.File(path) as file:
-        return RETRIEVAL_KEY in file.attrs
+        return key in file.attrs
 
 
-def describe_file(path: Path, **options: Any) -> list[str]:
+def describe_file(source: Sources, **options: Any) -> list[str]:
     """Options are those of `read_pattern`."""
-    if path.suffix.lower() == ".npz":
+    if isinstance(source, Source) and (lines := _of_our_own(Path(source))):
+        return lines
+    if not options:
+        with open_stored(source, "data") as stored:
+            if stored.shots or math.prod(stored.values.shape) > _MOST_UNASKED:
+                return _as_stored(stored)
+    pattern = read_pattern(source, **options)
+    peak, total = pattern.intensity.max(), pattern.intensity.sum()
+    shape = _times(pattern.shape)
+    return [f"pattern of {shape} pixels; peak {peak:.4g}, total {total:.4g}", *pattern.notes]
+
+
+def _of_our_own(path: Path) -> list[str]:
+    if path.suffix.lower() == ".npz" and path.is_file():
         with reading(path, "a NumPy archive"):
             if RETRIEVAL_KEY in (shapes := member_shapes(path)):
                 failure = read_member(path, "failure", lambda *_: None).item()
                 return [f"object of {_times(shapes['obj'])} pixels", _verdict(failure)]
-    if not holds_retrieval(path):
-        if not options and (stored := read_stored(path, "data")).values.size > _MOST_UNASKED:
-            return _as_stored(stored)
-        pattern = read_pattern(path, **options)
-        peak, total = pattern.intensity.max(), pattern.intensity.sum()
-        shape = _times(pattern.shape)
-        return [f"pattern of {shape} pixels; peak {peak:.4g}, total {total:.4g}", *pattern.notes]
-    from .cxi import read_retrieval
+    if holds_retrieval(path):
+        from .cxi import read_retrieval
 
-    result = read_retrieval(path)
-    return [*result.report, _verdict(result.failure)]
+        result = read_retrieval(path)
+        return [*result.report, _verdict(result.failure)]
+    return []
 
 
 def _verdict(failure: str | None) -> str:
@@ -51,18 +67,21 @@ def _times(shape: tuple[int, ...]) -> str:
 
 
 def _as_stored(stored: Stored) -> list[str]:
-    values = stored.values.squeeze()
+    """From its header alone."""
+    shape = tuple(size for size in stored.values.shape if size != 1)
     extras = {
         "a mask": stored.masks or None,
         "a dark field": stored.dark,
         "a flat field": stored.flat,
+        "a monitor": stored.scan.monitor(),
     }
     held = [name for name, found in extras.items() if found is not None]
+    size = f"{_times(shape[stored.shots :])} pixels of {stored.values.dtype.name}"
     lines = [
-        f"pattern of {_times(values.shape)} pixels of {values.dtype.name}, "
-        f"from {np.fmin.reduce(values, None):.4g} to {np.fmax.reduce(values, None):.4g}",
-        f"with {', '.join(held)}" if held else "",
+        f"{shape[0]} separate shots of {size}" if stored.shots else f"pattern of {size}",
+        f"took {stored.taken}" * bool(stored.taken),
+        f"with {', '.join(held)}" * bool(held),
         stored.geometry.summary,
-        "add --crop auto to see how it would be masked, centred and cropped",
+        f"give {'a frame' if stored.shots else 'a crop, such as auto,'} to see how it is prepared",
     ]
     return [line for line in lines if line]

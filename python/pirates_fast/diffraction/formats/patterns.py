@@ -1,5 +1,7 @@
-"""From a file in any format to a prepared pattern."""
+"""From files in any format to a prepared pattern."""
 
+import re
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,109 +9,127 @@ import numpy as np
 
 from ...common.errors import InputError, reading
 from ..pattern import Pattern, check_layout
-from ..preparation.steps import Preparation, prepare
-from . import archives, frames
+from ..preparation.settings import Preparation
+from ..preparation.stacks import Flags, Stack, frame_of, loaded
+from ..preparation.steps import prepare
+from .scan_files import open_scan, read_monitor
+from .scans import Scan
+from .sources import Source, Sources, first_of, open_stored, split_source
 from .stored import Stored
 
-Source = Path | str
-"""A file or a folder of frames. `FILE::NAME` names an array within a file."""
-
-_HDF5_MARK, _HDF5_OFFSETS = b"\x89HDF\r\n\x1a\n", (0, 512, 1024, 2048)
 _MOST_MASKED = 0.7
-_READERS = {
-    ".npy": archives.read_npy,
-    ".npz": archives.read_npz,
-    ".mat": archives.read_mat,
-    ".tif": frames.read_tiff,
-    ".tiff": frames.read_tiff,
-}
 
 
 def read_pattern(
-    path: Source,
+    path: Sources,
     settings: Preparation | None = None,
     *,
     dataset: str | None = None,
     mask: Source | None = None,
     good: Source | None = None,
-    dark: Source | None = None,
-    flat: Source | None = None,
+    dark: Sources | None = None,
+    flat: Sources | None = None,
+    scan: Source | None = None,
+    monitor: Source | None = None,
 ) -> Pattern:
     """Read a 2D or 3D pattern, and `prepare` it with whatever its file says about it.
 
-    `mask` is not zero at bad pixels, and `good` is zero there. They add to the file's own mask,
-    unless they name an array of that file. `dark` and `flat` take the place of the file's own.
-    "none" does without the file's mask, dark or flat field.
+    `path` is a file, or the frames as a folder, a glob or a list. `mask` is not zero at bad pixels,
+    and `good` is zero there. They add to the file's own mask, unless they name an array of that
+    file. `dark` and `flat` take the place of the file's own. `scan`, as in `run.spec::54`, gives
+    the motors and the monitor. `monitor` is a counter's name, or a file. "none" does without the
+    file's mask, dark, flat field or monitor.
     """
-    settings, stored = settings or Preparation(), read_stored(path, "data", dataset)
-    is_own = (
-        str(given) == "none" or _file_of(given) == _file_of(path) for given in (mask, good) if given
-    )
-    masks = {} if any(is_own) else dict(stored.masks)
-    if any(bad.mean() > _MOST_MASKED for bad in masks.values()):
-        raise InputError(
-            f"{path}: its mask hides most pixels; if 1 means good, give --good FILE::mask"
+    settings, file = settings or Preparation(), split_source(first_of(path))[0]
+    with ExitStack() as files:
+
+        def opened(source: Sources | None, role: str, own: Stack | None = None) -> Stack | None:
+            if source is None or str(source) == "none":
+                return own if source is None else None
+            return files.enter_context(open_stored(source, role)).values
+
+        stored = files.enter_context(open_stored(path, "data", dataset))
+        sizes = [size for size in stored.values.shape if size != 1]
+        is_scan = len(sizes) == 3 and settings.frame is None and settings.rocking_axis in (0, 1, 2)
+        frames = sizes[settings.rocking_axis] if is_scan else None
+        if stored.shots and is_scan:
+            raise InputError(
+                f"{file}: its axes say that these are {frames} separate shots, not a rocking "
+                "curve; choose one frame"
+            )
+        masks = {} if any(_replaces_own(x, file) for x in (mask, good)) else dict(stored.masks)
+        with reading(file, "a pattern"):
+            _require_sparse(masks)
+        if (bad := opened(mask, "mask")) is not None:
+            masks["in the given mask"] = bad
+        if (kept := opened(good, "mask")) is not None:
+            masks["outside the given good pixels"] = Flags(kept, np.logical_not)
+        dark_field, flat_field = (
+            opened(dark, "dark", stored.dark),
+            opened(flat, "flat", stored.flat),
         )
-    if mask is not None and str(mask) != "none":
-        masks["in the given mask"] = read_stored(mask, "mask").values != 0
-    if good is not None:
-        masks["outside the given good pixels"] = read_stored(good, "mask").values == 0
-    settings = replace(
-        settings,
-        amplitudes=stored.amplitudes if settings.amplitudes is None else settings.amplitudes,
-        saturation=stored.saturation if settings.saturation is None else settings.saturation,
-        geometry=settings.geometry.over(stored.geometry),
-    )
-    dark_field, flat_field = (
-        own if given is None else None if str(given) == "none" else read_stored(given, role).values
-        for own, given, role in ((stored.dark, dark, "dark"), (stored.flat, flat, "flat"))
-    )
-    name = Path(_file_of(path).name.removesuffix(".gz")).stem
-    with reading(path, "a pattern"):
-        return prepare(
-            stored.values, settings, masks=masks, dark=dark_field, flat=flat_field, name=name
-        )
+        motors = stored.scan if scan is None else files.enter_context(open_scan(scan, frames))
+        flux = _monitor(monitor, motors, stored.scan, frames)
+        with reading(file, "a pattern"):
+            settings, remark = _completed(settings, stored, motors, frames)
+            notes = [f"took {stored.taken}" * bool(stored.taken), remark]
+            notes += [f"took the motors of scan {motors.name}"] * bool(motors.name)
+            notes += ["took the flux of each frame from the monitor"] * (flux is not None)
+            return prepare(
+                stored.values,
+                settings,
+                masks=masks,
+                dark=dark_field,
+                flat=flat_field,
+                monitor=flux,
+                name=Path(re.sub(r"\.(gz|bz2|xz)$", "", file.resolve().name)).stem,
+                notes=notes,
+            )
 
 
 def read_support(path: Source) -> np.ndarray:
     """Where an array is not zero."""
-    return read_stored(path, "support").values != 0
+    with open_stored(path, "support") as stored, reading(path, "a support"):
+        check_layout(stored.values.shape, stored.values.dtype, "support")
+        return np.asarray(loaded(stored.values)) != 0
 
 
-def read_stored(source: Source, role: str, dataset: str | None = None) -> Stored:
-    """An array as its file has it. Its size is checked before it is loaded."""
-    name, _, inner = str(source).partition("::")
-    path = Path(name)
-    with reading(path, "a pattern" if role == "data" else f"a {role}"):
-        if not path.is_dir():
-            return _read_file(path, role, dataset or inner or None)
-        files = frames.frame_files(path)
-        first = _read_file(files[0], role, None)
-        check_layout(shape := (len(files), *first.values.shape), first.values.dtype, role)
-        stack = np.empty(shape, first.values.dtype)
-        for frame, file in zip(stack, files, strict=True):
-            values = _read_file(file, role, None).values
-            if (values.shape, values.dtype) != (frame.shape, frame.dtype):
-                raise InputError(f"{file.name} differs in shape or type from {files[0].name}")
-            frame[...] = values
-        return replace(first, values=stack)
+def _replaces_own(given: Source | None, file: Path) -> bool:
+    if given is None:
+        return False
+    return str(given) == "none" or split_source(given)[0].resolve() == file.resolve()
 
 
-def _file_of(source: Source) -> Path:
-    return Path(str(source).partition("::")[0]).resolve()
+def _require_sparse(masks: dict[str, Stack]) -> None:
+    for bad in masks.values():
+        count = bad.shape[0] if len(bad.shape) == 3 else 0
+        some = [frame_of(bad, n) for n in range(0, count, max(1, count // 8))] or loaded(bad)
+        if np.mean(some) > _MOST_MASKED:
+            raise InputError(
+                "its mask hides most pixels; if 1 means good, give FILE::mask as the good pixels"
+            )
 
 
-def is_hdf5(path: Path) -> bool:
-    with path.open("rb") as file:
-        start = file.read(_HDF5_OFFSETS[-1] + len(_HDF5_MARK))
-    return any(start.startswith(_HDF5_MARK, offset) for offset in _HDF5_OFFSETS)
+def _monitor(given: Source | None, scan: Scan, own: Scan, frames: int | None) -> np.ndarray | None:
+    if str(given) == "none" or (given is None and frames is None):
+        return None
+    if given is not None:
+        return read_monitor(given, scan, frames or 0)
+    found = (flux for source in (scan, own) if (flux := source.monitor()) is not None)
+    return next((flux for flux in found if len(flux) == frames), None)
 
 
-def _read_file(path: Path, role: str, dataset: str | None) -> Stored:
-    if path.suffix.lower() in (".cxi", ".h5", ".hdf5", ".nxs") or is_hdf5(path):
-        from .hdf5 import read_hdf5
-
-        return read_hdf5(path, role, dataset)
-    if dataset and path.suffix.lower() not in (".npz", ".mat"):
-        raise InputError("has no named arrays for --dataset to choose from")
-    return _READERS.get(path.suffix.lower(), frames.read_detector_image)(path, role, dataset)
+def _completed(
+    settings: Preparation, stored: Stored, scan: Scan, frames: int | None
+) -> tuple[Preparation, str]:
+    """What was given goes before the scan's motors, and those before the data's own file."""
+    # The data's file may name the beamline, which says what motors to look for.
+    named = replace(scan.stated, beamline=scan.stated.beamline or stored.geometry.beamline)
+    geometry, remark = replace(scan, stated=named).completing(settings.geometry, frames)
+    return replace(
+        settings,
+        amplitudes=stored.amplitudes if settings.amplitudes is None else settings.amplitudes,
+        saturation=stored.saturation if settings.saturation is None else settings.saturation,
+        origin=scan.origin if settings.origin is None else settings.origin,
+        geometry=geometry.over(stored.geometry),
+    ), remark

@@ -1,11 +1,18 @@
 """Where zero frequency, or the Bragg peak, lies in a pattern."""
 
 import itertools
+import math
+from typing import Any
 
 import numpy as np
 from scipy import fft, ndimage
 
 _CEILING = 4.0  # of the logarithm, which it reaches at 18 times the median
+_MOST_PIXELS = 2**20  # of a larger pattern, a sample gives the rough centre
+_CORNER = 1 / 8  # of an axis: how far from the corner a peak in FFT order may seem to lie
+_CONTINUOUS = 0.4  # the least ratio of the amplitudes on the two sides of a periodic array's seam
+_CLOSE = 1 / 32  # of an axis: an offset that tilts the object's phase by only 0.2 rad a pixel
+_MORE_SYMMETRIC = 0.1  # the ratio of squared differences from the mirror image
 
 
 def find_centre(intensity: np.ndarray, mask: np.ndarray) -> tuple[int, ...]:
@@ -14,31 +21,77 @@ def find_centre(intensity: np.ndarray, mask: np.ndarray) -> tuple[int, ...]:
     In a capped logarithm, a small bright spot counts for little against the whole pattern. Masked
     pixels are filled from around them, so that a beamstop's symmetry counts for nothing.
     """
-    scale = np.median(intensity[intensity > 0]) / 3
-    image = _filled(np.log1p(intensity / scale, dtype=np.float32), ~mask)
-    capped, shape = image.clip(max=_CEILING), np.array(image.shape)
+    shape = np.array(intensity.shape)
+    stride = math.ceil((intensity.size / _MOST_PIXELS) ** (1 / intensity.ndim))
+    some = (slice(None, None, stride),) * intensity.ndim
+    if not (intensity[some] > 0).any():
+        return tuple(map(int, np.unravel_index(intensity.argmax(), intensity.shape)))
+    scale = np.median(intensity[some][intensity[some] > 0]) / 3
 
-    def around(place: np.ndarray) -> tuple[np.ndarray, ...]:
-        return np.ix_(
-            *(
-                np.arange(at - n // 6, at + n // 6 + 1) % n
-                for at, n in zip(place, shape, strict=True)
-            )
-        )
+    def logarithm(part: Any, reach: float) -> np.ndarray:
+        return _filled(np.log1p(intensity[part] / scale).astype(np.float32), ~mask[part], reach)
 
+    image = logarithm(some, shape.min() / 6 / stride)
+    capped, sizes = image.clip(max=_CEILING), np.array(image.shape)
     # A periodic array has a second centre of symmetry half a period away, where it is dark.
-    twice = _twice_the_centre(capped - capped.mean(), shape)
+    twice = _twice_the_centre(capped - capped.mean(), sizes)
     candidates = (
-        (twice + shape * far) // 2 for far in itertools.product((0, 1), repeat=len(shape))
+        (twice + sizes * far) // 2 for far in itertools.product((0, 1), repeat=len(sizes))
     )
-    rough = max(candidates, key=lambda place: capped[around(place)].sum())
+    rough = stride * max(candidates, key=lambda place: capped[_around(place, sizes)].sum())
     # The detector's edge and an uneven background pull at the wings, but not at the bright part.
-    near = image[around(rough)]
+    part = _around(rough, shape)
+    near = image[part] if stride == 1 else logarithm(part, shape.min() / 6)
     bright = (near - np.quantile(near, 0.8)).clip(0)
-    fine = (
-        _twice_the_centre(bright, 2 * np.array(near.shape)) // 2 - shape // 6 if bright.any() else 0
+    padded = np.array([fft.next_fast_len(2 * size, True) for size in near.shape])
+    fine = _twice_the_centre(bright, padded) // 2 - np.array(near.shape) // 2
+    return tuple(((rough + fine * bright.any()) % shape).tolist())
+
+
+def is_in_fft_order(intensity: np.ndarray, mask: np.ndarray, centre: np.ndarray) -> bool:
+    """Whether the peak lies at a corner, and goes on at the far end of every axis."""
+    shape = np.array(intensity.shape)
+    if (np.minimum(centre, shape - centre) > _CORNER * shape).any():
+        return False
+    part = _around(np.zeros_like(shape), shape)
+    amplitude = np.ma.array(np.sqrt(intensity[part]), mask=mask[part])
+    amplitude -= np.sqrt(np.median(intensity[~mask]))
+    for axis, size in enumerate(amplitude.shape):
+        layers = amplitude.mean(tuple(set(range(len(shape))) - {axis}))
+        # The nearest layers on each side of the seam that were measured.
+        sides = layers[: size // 2].compressed()[::-1][:2], layers[size // 2 :].compressed()[:2]
+        levels = [side.mean() for side in sides if len(side)]
+        if min(levels, default=0) < _CONTINUOUS * max(levels, default=0):
+            return False
+    return True
+
+
+def sparing_centre(
+    intensity: np.ndarray, mask: np.ndarray, centre: np.ndarray, whole: np.ndarray
+) -> np.ndarray:
+    """The middle in place of a centre close to it, along the axes that are kept `whole`, unless the
+    pattern is far more symmetric about that centre. A strained crystal's peak has no exact centre,
+    and moving it would push measured pixels off the array."""
+    shape = np.array(intensity.shape)
+    close = whole & (abs(centre - shape // 2) <= np.maximum(2, _CLOSE * shape))
+    middle = np.where(close, shape // 2, centre)
+
+    def asymmetry(place: np.ndarray) -> float:
+        part = _around(place, shape)
+        amplitude, unknown = np.sqrt(intensity[part]), mask[part] | np.flip(mask[part])
+        return float(np.sum(np.where(unknown, 0, amplitude - np.flip(amplitude)) ** 2))
+
+    if (middle == centre).all() or asymmetry(centre) < _MORE_SYMMETRIC * asymmetry(middle):
+        return centre
+    return middle
+
+
+def _around(place: np.ndarray, shape: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Indexes a third of each axis of a periodic array."""
+    reach = shape // 6
+    return np.ix_(
+        *(np.arange(a - r, a + r + 1) % n for a, r, n in zip(place, reach, shape, strict=True))
     )
-    return tuple(((rough + fine) % shape).tolist())
 
 
 def _twice_the_centre(image: np.ndarray, shape: np.ndarray) -> np.ndarray:
@@ -49,10 +102,10 @@ def _twice_the_centre(image: np.ndarray, shape: np.ndarray) -> np.ndarray:
     )
 
 
-def _filled(image: np.ndarray, known: np.ndarray) -> np.ndarray:
+def _filled(image: np.ndarray, known: np.ndarray, reach: float) -> np.ndarray:
     """Holes take the mean of ever wider surroundings. Far from any data they stay dark."""
     width = 3
-    while not known.all() and width < max(8, min(image.shape) / 6):
+    while not known.all() and width < max(8, reach):
         total, weight = (
             ndimage.uniform_filter(x, width, np.float32, "wrap") for x in (image * known, known)
         )

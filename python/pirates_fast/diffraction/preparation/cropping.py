@@ -1,6 +1,7 @@
 """Smaller patterns from centred ones."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import fft
 
 _SIGNIFICANT = 3.0  # standard deviations
@@ -8,18 +9,18 @@ _BLOCK, _UNEVEN = 4, 0.05  # pixels a side; how much a flat background may vary 
 _SHARES = (0.25, 0.375, 0.5, 0.625, 0.75)  # of an axis, that an automatic crop may keep
 
 
-def middle(shape: tuple[int, ...], kept: tuple[int, ...]) -> tuple[slice, ...]:
-    """The part of a centred pattern that is itself centred."""
-    return tuple(
-        slice(n // 2 - k // 2, n // 2 - k // 2 + k) for n, k in zip(shape, kept, strict=True)
-    )
+def placed(array: np.ndarray, start: ArrayLike, shape: ArrayLike, beyond: float) -> np.ndarray:
+    """A copy of the part with this first pixel and shape, which may reach past the array's ends."""
+    first, sizes = np.asarray(start), np.asarray(shape)
+    low, high = np.maximum(first, 0), np.minimum(first + sizes, array.shape)
+    part = np.full(sizes, beyond, array.dtype)
+    part[tuple(map(slice, low - first, high - first))] = array[tuple(map(slice, low, high))]
+    return part
 
 
 def shape_with_signal(photons: np.ndarray, mask: np.ndarray, least: int) -> tuple[int, ...]:
     """The smallest shape beyond which there is nothing but a flat background."""
-    sums, counts = photons, (~mask).astype(np.int32)
-    for axis, size in enumerate(photons.shape):
-        sums, counts = (np.add.reduceat(x, range(0, size, _BLOCK), axis) for x in (sums, counts))
+    sums, counts = (_block_sums(x).astype(float) for x in (photons, (~mask).view(np.uint8)))
     kept = []
     for axis, size in enumerate(photons.shape):
         middles = abs(np.arange(0, size, _BLOCK) + _BLOCK / 2 - size // 2)
@@ -28,6 +29,16 @@ def shape_with_signal(photons: np.ndarray, mask: np.ndarray, least: int) -> tupl
         flat = (w for w in widths if w < size and _is_flat(lit, seen, middles - w / 2 + _BLOCK / 2))
         kept.append(next(flat, size))
     return tuple(kept)
+
+
+def _block_sums(array: np.ndarray) -> np.ndarray:
+    for axis in range(array.ndim):
+        layers = array.swapaxes(0, axis)
+        total = layers[::_BLOCK].copy(order="K")
+        for first in range(1, _BLOCK):
+            total[: len(layers[first::_BLOCK])] += layers[first::_BLOCK]
+        array = total.swapaxes(0, axis)
+    return array
 
 
 def _is_flat(sums: np.ndarray, counts: np.ndarray, beyond: np.ndarray) -> bool:
@@ -44,19 +55,18 @@ def _is_flat(sums: np.ndarray, counts: np.ndarray, beyond: np.ndarray) -> bool:
     return max(patches, fading) < _SIGNIFICANT
 
 
+def first_binned(sizes: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """Where whole bins must start for the middle one to hold the middle pixel."""
+    counts = sizes // factors
+    return np.clip(sizes // 2 - factors // 2 - factors * (counts // 2), 0, sizes % factors)
+
+
 def binned(
-    intensity: np.ndarray, mask: np.ndarray, factors: tuple[int, ...]
+    intensity: np.ndarray, mask: np.ndarray, factors: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Sums of pixels. A sum is masked if any of its pixels is."""
-    for axis, factor in enumerate(factors):
-        if factor > 1:
-            size = intensity.shape[axis]
-            count = size // factor
-            start = np.clip(
-                size // 2 - factor // 2 - factor * (count // 2), 0, size - count * factor
-            )
-            part = (slice(None),) * axis + (slice(start, start + count * factor),)
-            shape = (*intensity.shape[:axis], count, factor, *intensity.shape[axis + 1 :])
-            intensity = intensity[part].reshape(shape).sum(axis + 1)
-            mask = np.asarray(mask[part].reshape(shape).any(axis + 1))
+    for axis in np.flatnonzero(factors > 1).tolist():
+        shape = (*mask.shape[:axis], -1, factors[axis], *mask.shape[axis + 1 :])
+        intensity = intensity.reshape(shape).sum(axis + 1, float)
+        mask = np.asarray(mask.reshape(shape).any(axis + 1))
     return intensity, mask

@@ -18,11 +18,16 @@ def photon_intensity(pattern: Pattern) -> float:
     An oversampled pattern is smooth, so high differences along all axes leave only its noise. The
     faint half of the pattern is used, where the least signal leaks through.
     """
-    rank = len(pattern.shape)
-    reach = round(_MOST_PIXELS ** (1 / rank)) // 2
-    middle = tuple(slice(max(0, n // 2 - reach), n // 2 + reach) for n in pattern.shape)
-    peak = pattern.intensity.max()
-    intensity, spoilt = pattern.intensity[middle] / peak, pattern.mask[middle]
+    return photon_level(pattern.intensity, pattern.mask, _MOST_PIXELS)
+
+
+def photon_level(whole: np.ndarray, mask: np.ndarray, most_pixels: int = 2**18) -> float:
+    """The same, from so many pixels in the middle of an array that is zero where it is masked."""
+    rank = whole.ndim
+    reach = round(most_pixels ** (1 / rank)) // 2
+    middle = tuple(slice(max(0, n // 2 - reach), n // 2 + reach) for n in whole.shape)
+    peak = float(whole.max())
+    intensity, spoilt = whole[middle].astype(float) / peak, mask[middle]
     taps = np.array([(-1) ** k * math.comb(_ORDER, k) for k in range(_ORDER + 1)], float)
     noise, expected = intensity, intensity
     for axis in range(rank):
@@ -33,7 +38,12 @@ def photon_intensity(pattern: Pattern) -> float:
     usable = ~ndimage.maximum_filter(spoilt, _ORDER + 1, mode="constant", cval=True)
     usable &= expected > 0
     if not usable.any():
-        return float(pattern.intensity[pattern.intensity > 0].min())
+        return faintest(whole)
     faint = usable & (brightness <= np.median(brightness[usable]))
     found = np.sum(noise[faint] ** 2) / expected[faint].sum()
-    return float(peak * max(found, _LEAST * np.mean(pattern.intensity / peak)))
+    return float(max(peak * found, _LEAST * whole.mean()))
+
+
+def faintest(intensity: np.ndarray) -> float:
+    """The least value above zero."""
+    return float(intensity[intensity > 0].min())

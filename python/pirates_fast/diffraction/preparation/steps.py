@@ -1,214 +1,133 @@
 """From what a detector stored to a pattern that can be phased."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ...common.errors import InputError, require_range
-from ..analysis.geometry import Geometry
-from ..pattern import SHORTEST_AXIS, Pattern, check_layout
-from . import defects
-from .centring import find_centre
-from .cropping import binned, middle, shape_with_signal
-from .noise import photon_intensity
-
-_FLAT_RANGE = 0.3, 3.0  # of a pixel's gain over the median one
-_MOST_NEGATIVE = 0.05  # of the peak: what noise about a subtracted background can reach
-
-
-@dataclass(frozen=True)
-class Preparation:
-    """Positions and sizes are in the file's pixels and order of axes, before binning."""
-
-    amplitudes: bool | None = None  # the values are √intensity; by default, as the file says
-    saturation: float | None = None  # the lowest value that is saturated
-    centre: Sequence[int] | None = None  # by default it is found
-    crop: str | int | Sequence[int] = "auto"  # or "none", or the size that is kept
-    bin: int | Sequence[int] = 1
-    rocking_axis: int = 0  # along which the frames of a 3D pattern lie; it becomes the first
-    geometry: Geometry = field(default_factory=Geometry)
+from ..geometry import Geometry, Sampling
+from ..pattern import SHORTEST_AXIS, Pattern, check_monitor
+from .centring import find_centre, is_in_fft_order, sparing_centre
+from .corrections import Corrected
+from .cropping import binned, first_binned, placed, shape_with_signal
+from .noise import faintest, photon_level
+from .raw import RawScan
+from .regions import Region, choose_region
+from .settings import Preparation
+from .stacks import Stack
 
 
 def prepare(
-    stored: ArrayLike,
+    stored: ArrayLike | Stack,
     settings: Preparation | None = None,
     *,
-    masks: Mapping[str, ArrayLike] | None = None,
-    dark: ArrayLike | None = None,
-    flat: ArrayLike | None = None,
+    masks: Mapping[str, ArrayLike | Stack] | None = None,
+    dark: ArrayLike | Stack | None = None,
+    flat: ArrayLike | Stack | None = None,
+    monitor: ArrayLike | None = None,
     name: str = "",
+    notes: Sequence[str] = (),
 ) -> Pattern:
     """Mask, correct, centre, crop and bin an array that still has its file's type.
 
+    Of a large scan, which may be an h5py dataset, only the region about the peak is loaded.
     `masks` maps a reason to an array that is true at bad pixels. Masks, `dark` and `flat` have the
-    shape of the data or of one frame.
+    shape of the data or of a frame, or of a larger frame if the settings give the data's `origin`;
+    other stacks of darks or flats are averaged. `monitor` is the flux during each frame.
     """
-    settings, values = settings or Preparation(), np.asarray(stored).squeeze()
-    check_layout(values.shape, values.dtype)
-    require_range("the rocking axis", settings.rocking_axis, 0, 2 * (values.ndim == 3))
-    work = _Work(values, settings.rocking_axis)
-    work.mask_off("not finite", ~np.isfinite(work.stored))
-    work.mask_off("gap codes", defects.gap_codes(work.stored))
-    for reason, bad in (masks or {}).items():
-        work.mask_off(reason, work.like_data(bad, "mask") != 0)
-    if settings.saturation is not None:
-        work.mask_off("saturated", work.stored >= settings.saturation)
-    work.find_defects(bool(settings.amplitudes), dark, flat)
-    return work.reshaped(settings, name)
+    settings = settings or Preparation()
+    scan = RawScan(stored, settings, masks or {}, dark, flat)
+    flux, unlit = _flux(monitor, scan.shape)
+    region = choose_region(scan)
+    work = Corrected(scan, region.window, unlit)
+    factors = np.array(settings.per_axis("bin", len(scan.shape)))
+    require_range("the binning", factors.min(), 1)
+    corner = np.array([part.start for part in region.window])
+    centre, kept, rolled = _centre_and_crop(work, settings, region, corner, factors)
+
+    shape = tuple((kept // factors).tolist())
+    require_range("the pixels along an axis after crop and binning", min(shape), SHORTEST_AXIS)
+    start, extent = centre - kept // 2 + first_binned(kept, factors), factors * shape
+    inside = np.minimum(start + extent, work.mask.shape) - np.maximum(start, 0)
+    work.reasons["beyond the detector"] = int(extent.prod() - inside.prod())
+    intensity, mask = binned(
+        placed(work.intensity, start, extent, 0), placed(work.mask, start, extent, True), factors
+    )
+    if flux is not None:
+        flux = np.roll(flux, rolled[0]).take(start[0] + np.arange(extent[0]), mode="clip")
+        flux = flux.reshape(-1, factors[0]).mean(1)
+
+    to_file = corner + (centre - rolled) % work.mask.shape - centre
+    middle = to_file + start + factors * (np.array(shape) // 2) + (factors - 1) / 2
+    sampling = Sampling(tuple(middle.tolist()), tuple(factors.tolist()), shape)
+    geometry = replace(settings.geometry, sampling=sampling)
+    in_file = (to_file + centre).tolist()
+    in_file.insert(settings.rocking_axis * (len(shape) == 3), in_file.pop(0))
+    told = [*_masked(work.reasons), *notes, region.note, *work.notes]
+    told.append(f"centred on pixel {tuple(in_file)} of {scan.file_shape}")
+    if shape != scan.shape:
+        changes = ["cropped"] * (tuple(kept) != scan.shape) + ["binned"] * int(factors.max() > 1)
+        told.append(f"{' and '.join(changes)} to {shape}")
+    told += [geometry.summary, *_sizes(geometry, shape)]
+    return Pattern(
+        intensity, mask, name, (), tuple(filter(None, told)), True, monitor=flux, geometry=geometry
+    )
 
 
-class _Work:
-    """A pattern on its way, with the frames along its first axis."""
+def _flux(
+    monitor: ArrayLike | None, shape: tuple[int, ...]
+) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """Positive values, and the frames for which they stand in, since the monitor read nothing."""
+    if monitor is None:
+        return None, None
+    flux: np.ndarray = np.ma.filled(np.ma.asarray(monitor, float), np.nan).ravel()
+    check_monitor(flux, shape)
+    lit = np.isfinite(flux) & (flux > 0)
+    if lit.mean() <= 0.5:
+        raise InputError("the monitor is not positive in most frames")
+    return np.where(lit, flux, np.median(flux[lit])), ~lit
 
-    def __init__(self, stored: np.ndarray, rocking_axis: int) -> None:
-        self.file_shape, self.axis = stored.shape, rocking_axis
-        self.stored = np.moveaxis(stored, rocking_axis, 0)
-        self.intensity = np.array(self.stored, float, order="C")
-        self.mask = np.zeros(self.stored.shape, bool)
-        self.reasons: dict[str, int] = {}
-        self.notes: list[str] = []
 
-    def like_data(self, array: ArrayLike, what: str) -> np.ndarray:
-        array = np.squeeze(array)
-        if array.shape == self.file_shape:
-            return np.moveaxis(array, self.axis, 0)
-        if array.shape != self.stored.shape[-2:]:
-            raise InputError(f"the {what} has shape {array.shape}, but the data {self.file_shape}")
-        return array
+def _centre_and_crop(
+    work: Corrected, settings: Preparation, region: Region, corner: np.ndarray, factors: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Within the window; and how far the work was rolled, if it was stored in FFT order."""
+    sizes: np.ndarray = np.array(work.mask.shape)
+    kept = np.array(region.shape)
+    if settings.centre is None:
+        centre = np.array(find_centre(work.intensity, work.mask))
+    else:
+        centre = settings.per_axis("centre", len(sizes)) - corner
+    rolled = np.zeros_like(sizes)
+    if not region.note and is_in_fft_order(work.intensity, work.mask, centre):
+        rolled, centre = sizes // 2, (centre + sizes // 2) % sizes
+        work.intensity, work.mask = np.fft.fftshift(work.intensity), np.fft.fftshift(work.mask)
+    if str(settings.crop) == "auto":
+        start = centre - kept // 2
+        intensity, mask = placed(work.intensity, start, kept, 0), placed(work.mask, start, kept, 1)
+        if intensity.max() > 0:
+            intensity /= min(photon_level(intensity, mask), faintest(intensity))
+            kept = np.array(shape_with_signal(intensity, mask, 2 * SHORTEST_AXIS * factors.max()))
+    if settings.centre is None:
+        centre = sparing_centre(work.intensity, work.mask, centre, kept == sizes)
+    return centre, kept, rolled
 
-    def mask_off(self, reason: str, bad: np.ndarray) -> None:
-        if count := int((new := bad & ~self.mask).sum()):
-            self.reasons[reason] = self.reasons.get(reason, 0) + count
-            self.mask |= new
-            self.intensity[new] = 0
 
-    def find_defects(
-        self, amplitudes: bool, dark: ArrayLike | None, flat: ArrayLike | None
-    ) -> None:
-        gain = None if flat is None else self._gain(self.like_data(flat, "flat field"))
-        if dark is not None:
-            self._subtract(self.like_data(dark, "dark field").astype(float))
-        self._clip(subtracted=dark is not None)
-        if amplitudes:
-            self.intensity **= 2
-        self._require_signal()
-        self.mask_off("hot", defects.hot_pixels(self.intensity, self.mask))
-        self.mask_off("saturated", defects.saturated(np.where(self.mask, 0, self.stored)))
-        self._require_signal()
-        self.mask_off("blocks of zeros", defects.dead_areas(self.intensity, self.mask))
-        if gain is not None:
-            self.intensity /= gain
+def _masked(reasons: Mapping[str, int]) -> list[str]:
+    each = ", ".join(f"{count} {reason}" for reason, count in reasons.items() if count)
+    return [f"masked {sum(reasons.values())} pixels: {each}"] if each else []
 
-    def _require_signal(self) -> None:
-        if not self.intensity.any():
-            raise InputError("the pattern has no signal: every pixel is zero or masked")
 
-    def _gain(self, flat: np.ndarray) -> np.ndarray:
-        if not (usable := np.isfinite(flat) & (flat > 0)).any():
-            raise InputError("the flat field has no positive value")
-        gain = flat / np.median(flat[usable])
-        good = usable & (gain > _FLAT_RANGE[0]) & (gain < _FLAT_RANGE[1])
-        self.mask_off("bad in the flat field", ~good)
-        self.notes.append("divided by the flat field")
-        return np.where(good, gain, 1)
-
-    def _subtract(self, dark: np.ndarray) -> None:
-        """Pixels that stand out in the dark are hot. Some beamlines' darks mark nothing else."""
-        low, typical, high = np.nanquantile(dark, [0.01, 0.5, 0.99])
-        self.mask_off("hot in the dark field", ~(dark <= typical + 5 * (high - low) + 5))
-        self.intensity -= np.where(self.mask, 0, dark)
-        self.notes.append("subtracted the dark field")
-
-    def _clip(self, subtracted: bool) -> None:
-        if not (count := np.count_nonzero(self.intensity < 0)):
-            return
-        if not subtracted and self.intensity.min() < -_MOST_NEGATIVE * self.intensity.max():
-            raise InputError(
-                f"{count} values are negative, too far for noise, so this is no diffraction "
-                "pattern; if they mark bad pixels, give a --mask"
-            )
-        self.intensity.clip(0, out=self.intensity)
-        self.notes.append(f"set {count} negative values to zero")
-
-    def _per_axis(self, given: int | Sequence[int], what: str) -> tuple[int, ...]:
-        numbers = np.ravel(given).tolist()
-        if len(numbers) not in (1, self.stored.ndim) or not all(
-            isinstance(n, int) for n in numbers
-        ):
-            raise InputError(f"{what} needs one whole number, or {self.stored.ndim}")
-        numbers = numbers * (self.stored.ndim // len(numbers))
-        return (numbers.pop(self.axis), *numbers)
-
-    def reshaped(self, settings: Preparation, name: str) -> Pattern:
-        shape = self.stored.shape
-        if settings.centre is None:
-            centre = find_centre(self.intensity, self.mask)
-        else:
-            centre = self._per_axis(settings.centre, "the centre")
-            for at, size in zip(centre, shape, strict=True):
-                require_range("the centre's index", at, 0, size - 1)
-        shifts = [size // 2 - at for at, size in zip(centre, shape, strict=True)]
-        intensity, mask = (
-            np.roll(x, shifts, range(len(shape))) for x in (self.intensity, self.mask)
+def _sizes(geometry: Geometry, shape: tuple[int, ...]) -> list[str]:
+    notes = []
+    if any(sizes := geometry.voxel_size):
+        voxel, field_of_view = (
+            " x ".join(f"{1e9 * s * n:.4g}" if s else "?" for s, n in zip(sizes, by, strict=True))
+            for by in ([1] * len(sizes), np.divide(shape, 2))
         )
-        factors = self._per_axis(settings.bin, "the binning")
-        kept = self._kept_shape(settings.crop, factors, intensity, mask)
-        # A crop that reaches past the detector's edge must not find the far side there. With zero
-        # frequency in the corner, though, the array is periodic.
-        in_corner = all(abs(shift) > 0.48 * size for shift, size in zip(shifts, shape, strict=True))
-        beyond = np.zeros(shape, bool)
-        for axis, shift in enumerate(shifts):
-            if kept[axis] < shape[axis] and not in_corner:
-                beyond.swapaxes(0, axis)[slice(shift) if shift >= 0 else slice(shift, None)] = True
-        if count := int((beyond & ~mask)[middle(shape, kept)].sum()):
-            self.reasons["beyond the detector"] = count
-        mask |= beyond
-        intensity, mask = binned(intensity[middle(shape, kept)], mask[middle(shape, kept)], factors)
-        extent = tuple(n * factor for n, factor in zip(intensity.shape, factors, strict=True))
-
-        in_file = list(centre[1:])
-        in_file.insert(self.axis, centre[0])
-        notes = [*self.notes, f"centred on pixel {tuple(in_file)} of {self.file_shape}"]
-        if intensity.shape != shape:
-            changes = ["cropped"] * (kept != shape) + ["binned"] * (max(factors) > 1)
-            notes.append(f"{' and '.join(changes)} to {intensity.shape}")
-        if self.reasons:
-            each = ", ".join(f"{count} {reason}" for reason, count in self.reasons.items())
-            notes.insert(0, f"masked {sum(self.reasons.values())} pixels: {each}")
-        notes += filter(None, [settings.geometry.summary])
-        if any(sizes := settings.geometry.voxel_size(extent)):
-            voxel, field_of_view = (
-                " x ".join(
-                    f"{1e9 * s * n:.4g}" if s else "?" for s, n in zip(sizes, counts, strict=True)
-                )
-                for counts in ([1] * len(sizes), np.divide(intensity.shape, 2))
-            )
-            notes.append(f"voxels of {voxel} nm; field of view {field_of_view} nm")
-        if lacking := settings.geometry.lacking(len(shape)):
-            notes.append(f"sizes are in pixels; the voxel size needs {', '.join(lacking)}")
-        return Pattern(intensity, mask, name, sizes, tuple(notes), centred=True)
-
-    def _kept_shape(
-        self,
-        crop: str | int | Sequence[int],
-        factors: tuple[int, ...],
-        intensity: np.ndarray,
-        mask: np.ndarray,
-    ) -> tuple[int, ...]:
-        if not isinstance(crop, str):
-            kept = tuple(map(min, self._per_axis(crop, "the crop"), intensity.shape))
-        elif crop == "none":
-            kept = intensity.shape
-        elif crop == "auto":
-            photon = min(photon_intensity(Pattern(intensity, mask)), intensity[intensity > 0].min())
-            kept = shape_with_signal(intensity / photon, mask, 2 * SHORTEST_AXIS * max(factors))
-        else:
-            raise InputError(f"the crop must be auto, none or a size, not {crop!r}")
-        for size, factor in zip(kept, factors, strict=True):
-            require_range("the binning", factor, 1)
-            require_range(
-                "the pixels along an axis after crop and binning", size // factor, SHORTEST_AXIS
-            )
-        return kept
+        notes.append(f"voxels of {voxel} nm; field of view {field_of_view} nm")
+    if lacking := geometry.lacking_for_size:
+        notes.append(f"sizes are in pixels; the voxel size needs: {', '.join(lacking)}")
+    return notes

@@ -1,0 +1,108 @@
+"""Motors and counters that are kept apart from the frames: SPEC, FIO, BLISS and NeXus."""
+
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...common.errors import InputError, reading
+from ..geometry import Geometry
+from . import archives
+from .scans import Scan, text_of
+from .sources import Source, is_hdf5, split_source
+from .stored import Request
+from .text import read_table
+
+
+def read_geometry(scan: Source, geometry: Geometry | None = None) -> Geometry:
+    """A geometry, completed from `FILE::NUMBER`. Its beamline or axes say which motors to take."""
+    with open_scan(scan) as found:
+        completed, remark = found.completing(geometry or Geometry())
+        if remark and completed.lacking:
+            raise InputError(remark)
+        return completed
+
+
+@contextmanager
+def open_scan(source: Source, frames: int | None = None) -> Iterator[Scan]:
+    """`FILE::NUMBER`; or the file's only scan, or its only one of so many frames."""
+    path, wanted = split_source(source)
+    with ExitStack() as files:
+        with reading(path, "a scan"):
+            scan = _scan(path, wanted, frames, files)
+        yield scan
+
+
+def read_monitor(source: Source, scan: Scan, frames: int) -> np.ndarray:
+    """A counter of the scan by its name, or `FILE` or `FILE::NAME`."""
+    path, name = split_source(source)
+    if not path.exists() and (values := scan.values(str(source))) is not None:
+        return values
+    with reading(path, "a monitor"), ExitStack() as files:
+        request, suffix = Request(path, "monitor", name, files), path.suffix.lower()
+        if suffix == ".npy":
+            return np.array(np.lib.format.open_memmap(path, "r"))
+        if suffix in (".txt", ".csv", ".tsv"):
+            if (table := read_table(path)).size != max(table.shape):
+                raise InputError("must have one column of numbers")
+            return table
+        if is_hdf5(path) and name and "/" in name:
+            import h5py
+
+            with h5py.File(path) as file:
+                return np.asarray(file[name])
+        if suffix == ".npz" or (suffix == ".mat" and not is_hdf5(path)):
+            scan = (archives.npz_columns if suffix == ".npz" else archives.matlab_columns)(request)
+        else:
+            scan = _scan(path, None, frames, files)
+        if (values := scan.values(name) if name else scan.monitor()) is None:
+            raise InputError(f"has no counter named {name or 'monitor'}")
+        return values
+
+
+def _scan(path: Path, wanted: str | None, frames: int | None, files: ExitStack) -> Scan:
+    if is_hdf5(path):
+        import h5py
+
+        from . import nexus
+
+        file = files.enter_context(h5py.File(path))
+        name = _entry(file, wanted, frames)
+        found = nexus.datasets(file[name])
+        stated = nexus.stated_geometry(found, nexus.detector_of(found, []), False)
+        return Scan.of(found, stated=stated, name=name)
+    import silx.io
+
+    file, found = files.enter_context(silx.io.open(str(path.resolve()))), {}
+    name = _entry(file, wanted, frames)
+    file[name].visititems(lambda inner, item: found.update({inner: item}))
+    scan = Scan.of({inner: x for inner, x in found.items() if hasattr(x, "shape")}, name=name)
+    header = found.get("instrument/specfile/scan_header")
+    return scan if header is None else scan.with_header(text_of(header[()]))
+
+
+def _entry(file: Any, wanted: str | None, frames: int | None) -> str:
+    """SPEC and BLISS name scan 54 `54.1`, or `sample_54.1`."""
+    names = [name for name in file if hasattr(file.get(name), "keys")]
+    if wanted:
+        form = rf"{re.escape(wanted.strip('/'))}|(.*_)?{re.escape(wanted)}\.1"
+        matches = [name for name in names if re.fullmatch(form, name)]
+        if len(matches) == 1 and "specfile" in file[matches[0]].get("instrument", ()):
+            # SPEC counts from 1 again when it is restarted on the same file.
+            matches += [name for name in names if name == f"{wanted}.2"]
+    elif len(names) > 1:
+        matches = [name for name in names if frames in _lengths(file[name])]
+    else:
+        matches = names or ["/"]
+    if len(matches) != 1:
+        listing = ", ".join((matches or names)[:20]) + ", ..." * (len(matches or names) > 20)
+        raise InputError(f"choose one of its scans, as FILE::NUMBER: {listing}")
+    return matches[0]
+
+
+def _lengths(entry: Any) -> set[int]:
+    counters = entry.get("measurement", {})
+    return {shape[0] for item in counters.values() if (shape := getattr(item, "shape", ()))}

@@ -55,9 +55,7 @@ class ObjectOutputs(Outputs):
 
 def phase(options: Namespace) -> int:
     if 1 < len(options.pattern) < SHORTEST_AXIS and not options.each:
-        raise InputError(
-            "these are too few to be one scan's frames; for several patterns, add --each"
-        )
+        raise InputError("too few files for one scan's frames; for several patterns, add --each")
     extras = given(options, "mask", "good", "dark", "flat", "support", "scan", "monitor")
     inputs = resolved(*options.pattern, *extras.values())
     outputs = ObjectOutputs(options.overwrite, inputs, tuple(options.also))

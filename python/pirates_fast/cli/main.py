@@ -13,6 +13,7 @@ _COMMANDS = {
     "imaging": ("reconstruct", "demo"),
     "inspecting": ("info", "plot"),
     "phasing": ("phase", "crystals"),
+    "strain": ("strain",),
     "simulation": ("observe", "scatter", "evaluate", "probes", "train"),
 }
 

@@ -20,6 +20,7 @@ from .imaging_options import (
 )
 from .patterns import add_preparation
 from .phasing_options import add_crystals, add_phase
+from .strain import add_strain
 
 
 class _Parser(argparse.ArgumentParser):
@@ -70,6 +71,7 @@ def build_parser() -> argparse.ArgumentParser:
     add_train(command("train", "train a prior on probes", "safetensors file"))
     summary = "recover a complex object from a diffraction pattern"
     add_phase(command("phase", summary, "CXI, .npz or .vti file; a PNG is written beside it"))
+    add_strain(plain("strain", "map a phased crystal's displacement and strain, in nm"))
     summary = "simulate crystals with dislocations, and their diffraction patterns"
     add_crystals(command("crystals", summary, "folder for the .npz files; it is made if need be"))
     summary = "observe a simulated dusty star, and reconstruct it"

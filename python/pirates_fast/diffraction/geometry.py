@@ -18,7 +18,7 @@ HC_EV_M = 1.23984198433e-6
 _PLANES = "vertical", "horizontal"
 _AXES = "sample_axes", "detector_axes", "pixel_axes", "beam_axis"
 _OF_THE_DIFFRACTOMETER = *_AXES, "beamline", "rocking_motor"
-_FLATTEST = 1e-3  # the volume of the three steps' unit vectors, below which they span no space
+_FLATTEST = 1e-3  # the least share of the peak's turn that must lead out of the detector's plane
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,12 @@ class Sampling:
     centre: tuple[float, ...]  # of its pixel n // 2; between pixels after an even binning
     bin: tuple[int, ...]  # 0 where a result of version 1 does not say
     shape: tuple[int, ...]
+
+    def __post_init__(self) -> None:
+        factors, rank = np.ravel(self.bin).tolist(), len(self.shape)
+        if len(self.centre) != rank or len(factors) not in (1, rank) or min(factors) < 0:
+            raise InputError(f"the centre needs {rank} numbers, and the bin one or {rank} positive")
+        object.__setattr__(self, "bin", tuple(factors * (rank // len(factors))))
 
 
 @dataclass(frozen=True)
@@ -230,7 +236,10 @@ class Geometry:
         """Column i is the change in the scattering vector per pixel along the pattern's axis i."""
         middle = np.array(self._sampling.shape) // 2
         steps = np.transpose([self.q(middle + h) - self.q(middle - h) for h in np.eye(3) / 2])
-        if abs(np.linalg.det(steps)) <= _FLATTEST * np.linalg.norm(steps, axis=0).prod():
+        normal = np.cross(*steps.T[1:])
+        turn = math.radians(self.rocking_step_deg or 0) * self._sampling.bin[0]
+        most = np.linalg.norm(turn * self.scattering_vector) * np.linalg.norm(normal)
+        if abs(steps[:, 0] @ normal) <= _FLATTEST * most:
             raise InputError(
                 f"at these angles, rocking {self.rocking_motor} does not move the detector "
                 "through the peak; check the angles and the rocking motor"

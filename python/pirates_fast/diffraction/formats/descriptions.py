@@ -55,6 +55,11 @@ def _of_our_own(path: Path) -> list[str]:
 
         result = read_retrieval(path)
         return [*result.report, _verdict(result.failure)]
+    if holds_strain(path):
+        from .strain_files import read_strain
+
+        found = read_strain(path)
+        return ["strain map", *found.report, _verdict(found.failure)]
     return []
 
 

@@ -1,38 +1,56 @@
-"""Write a retrieval as VTK's XML image data, for ParaView."""
+"""VTK's XML image data, for ParaView."""
 
 import base64
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 
 import numpy as np
 
 from ...common.files import atomic_path
-from ..result import Retrieval
-from .cxi import VERSION
 from .stored import RETRIEVAL_KEY
 
+if TYPE_CHECKING:
+    from ..result import Retrieval
 
-def write_vti(result: Retrieval, path: Path | str, overwrite: bool = False) -> None:
+
+def write_vti(result: "Retrieval", path: Path | str, overwrite: bool = False) -> None:
     """Amplitude, phase and support, with x along the last axis. The spacing is in nm if every
     voxel size is known, and else 1."""
+    from .cxi import VERSION
+
     shown, sizes = result.presented, result.pattern.voxel_size
     spacing = [1e9 * size for size in sizes if size] if all(sizes) else [1.0] * len(sizes)
-    extent = " ".join(f"0 {n - 1}" for n in (*shown.object.shape[::-1], 1)[:3])
-    layout = {"byte_order": "LittleEndian", "header_type": "UInt64", RETRIEVAL_KEY: str(VERSION)}
+    arrays = {
+        "amplitude": abs(shown.object).T,
+        "phase": np.angle(shown.object).T,
+        "support": shown.support.T,
+    }
+    write_grid(arrays, spacing[::-1], (0, 0, 0), {RETRIEVAL_KEY: str(VERSION)}, path, overwrite)
+
+
+def write_grid(
+    arrays: Mapping[str, np.ndarray],
+    spacing: Sequence[float],
+    origin: Sequence[float],
+    marks: Mapping[str, str],
+    path: Path | str,
+    overwrite: bool,
+) -> None:
+    """Arrays are indexed [x, y] or [x, y, z]. ParaView shows the first."""
+    first = next(iter(arrays))
+    extent = " ".join(f"0 {n - 1}" for n in (*arrays[first].shape, 1)[:3])
+    layout = {"byte_order": "LittleEndian", "header_type": "UInt64", **marks}
     root = ElementTree.Element("VTKFile", layout, type="ImageData", version="1.0")
-    steps = " ".join(map(str, (*spacing[::-1], 1.0)[:3]))
+    steps, corner = (" ".join(map(str, x)) for x in ((*spacing, 1.0)[:3], origin))
     image = ElementTree.SubElement(
-        root, "ImageData", WholeExtent=extent, Origin="0 0 0", Spacing=steps
+        root, "ImageData", WholeExtent=extent, Origin=corner, Spacing=steps
     )
     piece = ElementTree.SubElement(image, "Piece", Extent=extent)
-    points = ElementTree.SubElement(piece, "PointData", Scalars="amplitude")
-    arrays = {
-        "amplitude": abs(shown.object),
-        "phase": np.angle(shown.object),
-        "support": shown.support,
-    }
+    points = ElementTree.SubElement(piece, "PointData", Scalars=first)
     for name, values in arrays.items():
-        data = values.astype("<f4").tobytes()
+        data = values.astype("<f4").tobytes("F")
         array = ElementTree.SubElement(
             points, "DataArray", type="Float32", Name=name, format="binary"
         )

@@ -19,13 +19,15 @@ MOST_UNASKED = 2**25  # pixels that are loaded unless the crop asks for more
 _STRIDE = 4  # frames; the central speckle of an oversampled peak is at least this wide
 _BAND_BYTES = 2**26  # read at a time
 _BLOCK, _SMOOTHING = 4, 2.0  # pixels a side; σ in blocks
-_MARGIN = 24  # pixels, by which the centre may differ from the survey's peak
-_SPARE = 4 / 3  # the survey sees fewer photons than the crop that follows it
+_MARGIN = 16  # pixels, by which the centre may differ from the survey's peak
+_FIRST_VIEW = 128  # pixels a side
+_SPARE = 1.125  # the survey sees fewer photons than the crop that follows it
 
 
 class Region(NamedTuple):
     window: Window  # what is loaded
     shape: tuple[int, ...]  # the most that the pattern may span about its centre
+    detector: tuple[int, ...]  # the whole scan's shape
     note: str = ""
 
 
@@ -41,7 +43,7 @@ def choose_region(scan: RawScan) -> Region:
     is_small = len(shape) == 2 or math.prod(shape) <= MOST_UNASKED
     if is_small or str(settings.crop) == "none":
         check_layout(shape, scan.values.dtype)
-        return Region(tuple(slice(0, size) for size in shape), kept)
+        return Region(tuple(slice(0, size) for size in shape), kept, shape)
 
     is_auto, limit = isinstance(settings.crop, str), ""
     if not is_auto:
@@ -58,7 +60,8 @@ def choose_region(scan: RawScan) -> Region:
         for at, side, size in zip(peak, kept[1:], shape[1:], strict=True)
     )
     note = f"read rows {rows.start} to {rows.stop - 1}, columns {columns.start} to "
-    return Region((slice(0, shape[0]), rows, columns), kept, f"{note}{columns.stop - 1}{limit}")
+    note += f"{columns.stop - 1}{limit}"
+    return Region((slice(0, shape[0]), rows, columns), kept, shape, note)
 
 
 def _survey(scan: RawScan) -> np.ndarray:
@@ -113,19 +116,24 @@ def _peak(image: np.ndarray) -> tuple[int, ...]:
 
 
 def _sides(image: np.ndarray, peak: tuple[int, ...], frames: int) -> tuple[tuple[int, ...], bool]:
-    """The rows and columns that hold the signal, and whether the limit cut them short."""
+    """The rows and columns that hold the signal, and whether the limit cut them short.
+
+    The view widens only until its margins are flat, so other peaks on the detector have no say.
+    """
     area = MOST_UNASKED // frames
-    longest = max(math.isqrt(area), area // min(image.shape))
-    most = tuple(min(size, fft.prev_fast_len(longest)) for size in image.shape)
-    start = [at - side // 2 for at, side in zip(peak, most, strict=True)]
-    near = placed(image, start, most, np.nan)
-    mask, near = np.isnan(near), np.nan_to_num(near).astype(float)
-    if not near.any():
-        raise InputError("the pattern has no signal about the given centre")
-    mask |= defects.hot_pixels(near, mask)
-    lit = shape_with_signal(np.where(mask, 0, near) / faintest(near), mask, 4 * SHORTEST_AXIS)
-    sides = tuple(
-        min(limit, fft.next_fast_len(round(_SPARE * side)))
-        for side, limit in zip(lit, most, strict=True)
-    )
-    return sides, any(a == b < size for a, b, size in zip(lit, most, image.shape, strict=True))
+    longest = fft.prev_fast_len(max(math.isqrt(area), area // min(image.shape)))
+    most = np.minimum(image.shape, longest)
+    view = np.minimum(most, _FIRST_VIEW)
+    while True:
+        near = placed(image, peak - view // 2, view, np.nan)
+        mask, near = np.isnan(near), np.nan_to_num(near).astype(float)
+        if not near.any():
+            raise InputError("the pattern has no signal about the given centre")
+        mask |= defects.hot_pixels(near, mask)
+        photons = np.where(mask, 0, near) / faintest(near)
+        lit = np.array(shape_with_signal(photons, mask, 4 * SHORTEST_AXIS))
+        if not (widens := (lit == view) & (view < most)).any():
+            break
+        view = np.where(widens, np.minimum(most, view * 3 // 2), view)
+    sides = np.minimum(most, [fft.next_fast_len(round(_SPARE * side)) for side in lit])
+    return tuple(sides.tolist()), bool(((lit == most) & (most < image.shape)).any())

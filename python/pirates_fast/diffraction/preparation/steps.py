@@ -105,6 +105,10 @@ def _centre_and_crop(
         rolled, centre = sizes // 2, (centre + sizes // 2) % sizes
         work.intensity, work.mask = np.fft.fftshift(work.intensity), np.fft.fftshift(work.mask)
     if str(settings.crop) == "auto":
+        # Past an end of the window that is not the detector's, pixels were measured but not read.
+        before = np.where(corner > 0, centre, kept)
+        after = np.where(corner + sizes < region.detector, sizes - centre, kept)
+        kept = np.minimum(kept, 2 * np.minimum(before, after))
         start = centre - kept // 2
         intensity, mask = placed(work.intensity, start, kept, 0), placed(work.mask, start, kept, 1)
         if intensity.max() > 0:

@@ -1,0 +1,97 @@
+"""The command that turns a retrieval into a strain map."""
+
+import argparse
+import re
+import sys
+from argparse import Namespace
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pirates_fast as api
+
+from ..common.errors import InputError
+from ..common.interrupts import held_interrupts
+from . import values
+from .patterns import add_geometry, geometry_options
+from .shared import FIT_FAILED, Format, check_new, given, resolved
+
+_STRAIN = Format("a CXI file, such as strain.cxi, or .vti", r"\.(cxi|h5|hdf5?|vti)")
+
+
+def add_strain(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("result", type=Path, help="a 3D result of `pirates phase`, in CXI")
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        help="CXI file; a VTI and a PNG are written beside it (default: RESULT_strain.cxi)",
+    )
+    add("--overwrite", action="store_true", help="replace existing outputs")
+    add("--voxel", type=values.metres, help="such as 5nm (default: the finest that was measured)")
+    add("--isosurface", type=float, help="the surface's share of the magnitude (default: 0.5)")
+    add("--reference", type=values.metres, help="the spacing of no strain (default: the mean)")
+    add("--axes", choices=("sample", "laboratory"), help="whose x, y and z (default: sample)")
+    add("--flip", action="store_true", help="take the twin")
+    add_geometry(parser)
+    add = parser.add_argument_group("for results of format version 1").add_argument
+    add("--bin", type=values.whole_numbers, help="N or FRAMES,ROWS,COLUMNS, if it was binned")
+    add(
+        "--centre",
+        "--center",
+        type=values.whole_numbers,
+        help="FRAME,ROW,COLUMN, if its rocking axis was not the file's first",
+    )
+
+
+def strain(options: Namespace) -> int:
+    output = options.output or options.result.with_name(f"{options.result.stem}_strain.cxi")
+    stem, inputs = _STRAIN.split(output)[0], resolved(options.result, options.scan)
+    check_new(output, options.overwrite, inputs, _STRAIN)
+    *files, figure = dict.fromkeys(
+        [output, *(output.with_name(stem + x) for x in (".vti", ".png"))]
+    )
+    for path in *files, figure:
+        check_new(path, options.overwrite, inputs)
+    if any(map(_holds_object, files)):
+        raise InputError(f"{output} would replace a phased object's files; choose another output")
+
+    result = api.read_retrieval(options.result)
+    lengths = given(options, voxel_nm="voxel", reference_nm="reference")
+    settings = given(options, "isosurface", "flip", frame="axes")
+    settings |= {name: 1e9 * metres for name, metres in lengths.items()}
+    found = api.strain_map(result, _geometry(result, options), **settings)
+    with held_interrupts():
+        for path in files:
+            api.write_strain(found, path, options.overwrite)
+        api.plot_strain(found, figure, options.overwrite)
+    print(*found.report, f"wrote {', '.join(map(str, files))} and {figure}", sep="\n")
+    if found.failure:
+        print(f"pirates: the object is not trustworthy: {found.failure}", file=sys.stderr)
+    return FIT_FAILED if found.failure else 0
+
+
+def _holds_object(path: Path) -> bool:
+    from ..diffraction.formats.result_files import is_retrieval
+
+    return is_retrieval(path)
+
+
+def _geometry(result: Any, options: Namespace) -> Any:
+    own = result.pattern.geometry
+    geometry = api.Geometry(**geometry_options(options))
+    if options.scan:
+        # The scan goes before the result, which may still say what motors to look for.
+        axes = ("beamline", "sample_axes", "detector_axes", "pixel_axes", "beam_axis")
+        named = api.Geometry(**{name: getattr(own, name) for name in axes})
+        geometry = api.read_geometry(options.scan, geometry.over(named))
+    geometry = geometry.over(own)
+    if result.object.ndim != 3:
+        return geometry
+    geometry = replace(geometry, sampling=replace(own.sampling, **given(options, "bin", "centre")))
+    if lacking := geometry.lacking:
+        flags = ("--" + re.sub(r"(?<=\w) (?=\w)", "-", name) for name in lacking)
+        hint = "" if options.scan or len(lacking) < 4 else "; --scan may give some of them"
+        raise InputError(f"the result's geometry lacks {', '.join(flags)}{hint}")
+    return geometry

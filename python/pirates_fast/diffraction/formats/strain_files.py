@@ -1,0 +1,94 @@
+"""Strain maps in CXI, and for ParaView."""
+
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from ... import __version__
+from ...common.errors import InputError, reading, require_version
+from ...common.files import atomic_path
+from ...common.hdf5_output import new_hdf5
+from ..analysis.strain import SIGN, StrainMap
+from ..pattern import MOST_PIXELS
+from .cxi_pattern import store_geometry, stored_geometry
+from .nexus_groups import new_group, store, store_packed, values_of
+from .stored import STRAIN_KEY
+from .vti import write_grid
+
+VERSION = 1
+_ARRAYS = (
+    "magnitude",
+    "support",
+    "displacement_nm",
+    "strain",
+    "displacement_error_nm",
+    "strain_error",
+)
+_FIGURES = "voxel_nm", "reference_nm", "isosurface", "flipped"
+
+
+def write_strain(found: StrainMap, path: Path | str, overwrite: bool = False) -> None:
+    """As VTK's image data if the name ends in .vti, and else as CXI."""
+    arrays = {name: getattr(found, name) for name in (*_ARRAYS, "spacing_nm")}
+    if Path(path).suffix.lower() == ".vti":
+        # The isosurface runs between voxels inside and outside, so it needs values on both sides.
+        arrays = {name: found.continued(values) for name, values in arrays.items()}
+        origin = [float(found.axis_nm(axis)[0]) for axis in range(3)]
+        write_grid(
+            arrays, [found.voxel_nm] * 3, origin, {STRAIN_KEY: str(VERSION)}, path, overwrite
+        )
+        return
+    with atomic_path(path, overwrite) as temporary, new_hdf5(temporary) as (file, _):
+        file["cxi_version"] = 150
+        file.attrs.update({STRAIN_KEY: VERSION, "default": "entry_1"})
+        entry = new_group(file, "entry_1", "NXentry", default="image_1")
+        file["entry_last"] = h5py.SoftLink(entry.name)
+        image = new_group(entry, "image_1", "NXdata", signal="strain")
+        image.attrs["axes"] = np.array([b"x", b"y", b"z"])
+        store_packed(image, **arrays | {"support": found.support.astype(np.uint8)})
+        for axis, name in enumerate("xyz"):
+            image[name] = found.axis_nm(axis)
+            image[name].attrs["units"] = "nm"
+        store(
+            image,
+            data=h5py.SoftLink(image["strain"].name),
+            data_space="real",
+            image_size=1e-9 * found.voxel_nm * np.array(found.support.shape),
+            sign_convention=SIGN,
+            title=found.name.encode(errors="replace").decode(),
+        )
+        data = new_group(entry, "data_1", "NXdata", signal="data")
+        data["data"] = h5py.SoftLink(image["strain"].name)
+        process = new_group(image, "process_1", "NXprocess")
+        store(process, program="pirates_fast", version=__version__)
+        names = *_FIGURES, "scattering_vector", "resolution_nm", "frame"
+        store(
+            new_group(process, "results", "NXcollection"),
+            **{name: getattr(found, name) for name in (*names, "mean_spacing_nm", "volume_nm3")},
+            failure=found.failure or "",
+        )
+        store_geometry(new_group(entry, "instrument_1", "NXinstrument"), found.geometry)
+
+
+def read_strain(path: Path | str) -> StrainMap:
+    """What `write_strain` stored as CXI."""
+    with reading(path, "a CXI file"), h5py.File(path) as file:
+        if STRAIN_KEY not in file.attrs:
+            raise InputError("is not a result of `pirates strain`")
+        require_version(file.attrs[STRAIN_KEY], VERSION)
+        image = file["entry_1/image_1"]
+        found = values_of(image["process_1/results"])
+        if any(image[name].size > MOST_PIXELS for name in _ARRAYS):
+            raise InputError("is damaged: its arrays are too large")
+        return StrainMap(
+            **{name: image[name][()] for name in _ARRAYS if name != "support"},
+            **{name: found[name].item() for name in _FIGURES},
+            support=image["support"][()] != 0,
+            scattering_vector=found["scattering_vector"],
+            resolution_nm=found["resolution_nm"],
+            frame=found["frame"],
+            geometry=stored_geometry(file["entry_1/instrument_1"]),
+            name=image["title"].asstr()[()],
+            failure=found["failure"] or None,
+        )

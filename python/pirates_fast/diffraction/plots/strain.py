@@ -1,0 +1,105 @@
+"""The figure of a strain map."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LightSource, Normalize
+from matplotlib.figure import Figure
+from scipy import ndimage
+from skimage.measure import marching_cubes
+
+from ...common.figures import save_figure
+from ..analysis.strain import StrainMap
+
+_SHOWN = 0.98  # the quantile of a signed quantity's size at which its colours end
+_MESH_SIDE = 64  # voxels; a finer surface is slow to draw, and looks no different
+_PLANES = (2, 0, 1), (0, 2, 1), (1, 0, 2)  # the axis that is cut, and those across and upwards
+
+
+def plot_strain(found: StrainMap, path: Path | str, overwrite: bool = False) -> None:
+    """Save three slices each of the magnitude, displacement and strain, and the isosurface from
+    two sides, coloured by strain. Arrows show the scattering vector."""
+    figure = Figure(figsize=(18, 11), layout="constrained")
+    slices, surfaces = figure.subfigures(1, 2, squeeze=False, width_ratios=(2.2, 1))[0]
+    percent = 100 * found.strain
+    rows = {
+        "magnitude": (found.magnitude, "viridis", Normalize(0, found.magnitude.max())),
+        "displacement (pm)": (
+            picometres := 1e3 * found.displacement_nm,
+            "PuOr_r",
+            _about(picometres),
+        ),
+        "strain (%)": (percent, "RdBu_r", _about(percent)),
+    }
+    for row, (label, (values, name, norm)) in zip(slices.subplots(3, 3), rows.items(), strict=True):
+        colours = ScalarMappable(norm, colormaps[name].with_extremes(bad="0.8"))
+        for axes, plane in zip(row, _PLANES, strict=True):
+            _draw_slice(axes, found, values, plane, colours)
+        slices.colorbar(colours, ax=row, label=label, shrink=0.9)
+    views = surfaces.subplots(2, subplot_kw={"projection": "3d", "computed_zorder": False})
+    _draw_surfaces(views, found, percent, colours)
+    title = [found.name, "; ".join(found.report[2:]), found.failure]
+    colour = "firebrick" if found.failure else "black"
+    save_figure(figure, "\n".join(filter(None, title)), path, overwrite, colour)
+
+
+def _about(values: np.ndarray) -> Normalize:
+    """Symmetric about zero."""
+    reach = float(np.nanquantile(abs(values), _SHOWN)) or 1.0
+    return Normalize(-reach, reach)
+
+
+def _reach(found: StrainMap) -> float:
+    return found.voxel_nm * max(found.support.shape) / 2
+
+
+def _draw_slice(
+    axes: Any, found: StrainMap, values: np.ndarray, plane: tuple[int, ...], colours: ScalarMappable
+) -> None:
+    cut, across, up = plane
+    middle = round(np.nonzero(found.support)[cut].mean())
+    image = values.transpose(cut, up, across)[middle]
+    half = found.voxel_nm * np.array(image.shape[::-1]) / 2
+    extent, reach = (-half[0], half[0], -half[1], half[1]), _reach(found)
+    axes.imshow(image, colours.cmap, colours.norm, origin="lower", extent=extent)
+    along = found.scattering_vector / np.linalg.norm(found.scattering_vector)
+    tail = np.full(2, -0.78 * reach)
+    axes.annotate(
+        "",
+        tail + 0.2 * reach * along[[across, up]],
+        tail,
+        arrowprops={"arrowstyle": "->", "color": "crimson"},
+    )
+    axes.set(xlim=(-reach, reach), ylim=(-reach, reach))
+    axes.set(xlabel=f"{'xyz'[across]} (nm)", ylabel=f"{'xyz'[up]} (nm)")
+    axes.set_title(f"{'xyz'[cut]} = {found.axis_nm(cut)[middle]:.0f} nm", fontsize="medium")
+    axes.set_facecolor("0.8" if np.isnan(image).any() else colours.cmap(0.0))
+
+
+def _draw_surfaces(
+    views: Any, found: StrainMap, percent: np.ndarray, colours: ScalarMappable
+) -> None:
+    from mpl_toolkits.mplot3d.art3d import Poly3DCollection  # type: ignore[import-untyped]
+
+    step = 1 + max(found.support.shape) // (2 * _MESH_SIDE)
+    points, faces, _, _ = marching_cubes(found.magnitude, found.isosurface, step_size=step)
+    values = ndimage.map_coordinates(found.continued(percent), points[faces].mean(1).T, order=1)
+    triangles = found.voxel_nm * (points - np.array(found.support.shape) // 2)[faces]
+    reach = _reach(found)
+    arrow = 0.45 * reach * found.scattering_vector / np.linalg.norm(found.scattering_vector)
+    # y is up, so Matplotlib's three axes show z, x and y.
+    triangles, arrow = np.roll(triangles, 1, -1), np.roll(arrow, 1)
+    normals = np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0])
+    normals /= np.linalg.norm(normals, axis=1, keepdims=True).clip(1e-30)
+    for axes, (elevation, azimuth) in zip(views, ((25, -55), (-25, 125)), strict=True):
+        lamp = LightSource(90 - azimuth - 25, elevation + 20).direction
+        shades = colours.to_rgba(values)[:, :3] * (0.5 + 0.5 * abs(normals @ lamp))[:, None]
+        axes.add_collection3d(Poly3DCollection(triangles, facecolors=shades, antialiased=False))
+        axes.quiver(*np.full(3, -0.7 * reach), *arrow, color="crimson")
+        axes.set(xlim=(-reach, reach), ylim=(-reach, reach), zlim=(-reach, reach))
+        axes.set(xlabel="z (nm)", ylabel="x (nm)", zlabel="y (nm)", box_aspect=(1, 1, 1))
+        axes.locator_params(nbins=4)
+        axes.view_init(elevation, azimuth)

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from pirates_fast import CrystalSettings, make_crystal
+from pirates_fast.diffraction.simulation.crystals import intensities
 
 
 def _field(random, size, scale):
@@ -31,3 +32,8 @@ def textured(random, size=128):
     settings = CrystalSettings(size=size, seed=int(random.integers(2**31)))
     crystal = make_crystal(settings, int(random.integers(14)))
     return crystal.truth * (1 + 0.4 * _field(random, size, 4)).clip(0)
+
+
+def pattern(truth, random, photons=None):
+    exact = intensities(truth)
+    return exact if photons is None else random.poisson(exact * (photons / exact.sum()))

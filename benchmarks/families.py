@@ -11,17 +11,14 @@ import cells
 import pirates_fast as pf
 from flaws import flawed
 
+WHOLE = pf.Preparation(crop="none")  # so that the object has the truth's voxels
 OUTLINES = "symmetric", "winterbottom", "irregular"
 STRAINS = "quadratic", "saddle", "gaussian", "interface", "random"
 
 
-def pattern_of(crystal, monitored=False):
-    monitor = {"monitor": crystal.monitor} if monitored else {}
-    return pf.Pattern(crystal.data, crystal.mask, **monitor), crystal.truth
-
-
 def paper(seed, number, **settings):
-    return pattern_of(pf.make_crystal(pf.CrystalSettings(seed=seed, **settings), number))
+    crystal = pf.make_crystal(pf.CrystalSettings(seed=seed, **settings), number)
+    return pf.Pattern(crystal.data, crystal.mask), crystal.truth
 
 
 def spoilt(seed, number, **settings):
@@ -37,7 +34,7 @@ def drawn(make, photons, seed, number):
 
 def shared(folder, seed, number):
     path = shared_files(folder)[number]
-    return pf.read_pattern(path, pf.Preparation(crop="none")), np.load(path)["truth"]
+    return pf.read_pattern(path, WHOLE), np.load(path)["truth"]
 
 
 def shared_files(folder):
@@ -53,7 +50,9 @@ def specimen(seed, number, monitored=False, **settings):
         name: value[number % len(value)] if isinstance(value, tuple) else value
         for name, value in (usual | settings).items()
     }
-    return pattern_of(pf.make_crystal(pf.CrystalSettings(seed=seed, **chosen), number), monitored)
+    crystal = pf.make_crystal(pf.CrystalSettings(seed=seed, **chosen), number)
+    known = {"masks": {"beamstop": crystal.mask}, "monitor": crystal.monitor if monitored else None}
+    return pf.prepare(crystal.data, WHOLE, **known), crystal.truth
 
 
 REAL = {"strain": None, "phase_range": 2 * pi}
@@ -63,7 +62,10 @@ SPECIMENS = {
     "4pi": {"phase_range": 4 * pi},
     "8pi": {"phase_range": 8 * pi},
     "15pi": {"phase_range": 15 * pi},
-    "dislocated": {"phase_range": (pi, 2 * pi, 3 * pi, 4 * pi), "dislocations": (1, 2, 1, 1, 3, 1, 2)},
+    "dislocated": {
+        "phase_range": (pi, 2 * pi, 3 * pi, 4 * pi),
+        "dislocations": (1, 2, 1, 1, 3, 1, 2),
+    },
     "concave": {"outline": "concave", "phase_range": (pi, 3 * pi)},
     "pair": {"outline": "pair"},
     "shell": {"interior": "shell"},

@@ -1,13 +1,13 @@
-"""Error and time of the phasing methods on simulated objects: the Double DIP paper's comparison.
+"""Error, verdict and time of the phasing methods, on every family of simulated patterns.
 
-python benchmarks/phasing.py [--sets exact noisy] [--methods auto hes] [--count 50] [--jobs 2]
+python benchmarks/phasing.py [--sets exact 4pi 3d-4pi] [--methods auto hes] [--count 15] [--jobs 2]
 
-With PIRATES_TEST_DATA set, the set `files` holds the crystals in that folder. Each run is stored in
---folder and is not repeated, so a stopped benchmark carries on.
+With PIRATES_TEST_DATA set, the sets `crystals` and `specimens` hold the files in those folders.
+Each run is stored in --folder and is not repeated, so a stopped benchmark carries on. Settings are
+tuned on --seed 100, and scored on the default.
 """
 
 import argparse
-import os
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -17,84 +17,56 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 
-import cells
 import pirates_fast as pf
-from flaws import flawed
-from pirates_fast.diffraction.simulation.crystals import diffract
-from timing import interleaved
+from families import FAMILIES, SHARED, shared_files
+from pirates_fast.phasing import METHODS
 
-METHODS = ["auto", "double-dip", "hes", "raar", "dip", "hio"]
-CRYSTALS = {
-    "exact": {},
-    "noisy": {"photons": 1e7},
-    "uneven": {"photons": 1e7, "uneven": True},
-    "beamstop": {"photons": 1e7, "beamstop": 3},
-    "faint": {"photons": 1e5},
-    "3d": {"dimensions": 3, "photons": 3e5},
-    "flawed": {"photons": 1e7},
-    "3d-flawed": {"dimensions": 3, "photons": 3e5},
-}
-OTHERS = {
-    "cells": (cells.cell, 1e7),
-    "exact-cells": (cells.cell, None),
-    "textured": (cells.textured, 1e7),
-}
+LIMITS = 0.05, 0.1, 0.12, 0.15
 
 
-def files():
-    return sorted(Path(os.environ["PIRATES_TEST_DATA"], "crystals").glob("*.npz"))
-
-
-def case(name, number):
-    if name == "files":
-        return pf.read_pattern(files()[number]), np.load(files()[number])["truth"]
-    if name in CRYSTALS:
-        crystal = pf.make_crystal(pf.CrystalSettings(**CRYSTALS[name]), number)
-        if name.endswith("flawed"):
-            return pf.prepare(flawed(crystal.data, np.random.default_rng(number))), crystal.truth
-        return pf.Pattern(crystal.data, crystal.mask), crystal.truth
-    make, photons = OTHERS[name]
-    random = np.random.default_rng(1000 + number)
-    truth = make(random)
-    return pf.Pattern(*diffract(truth, random, photons)), truth
-
-
-def run(name, method, number, folder, device):
-    path = folder / f"{name}_{method}_{number}.npz"
+def run(name, method, number, options):
+    path = options.folder / f"{name}_{method}_{options.seed}_{number}.npz"
     if not path.exists():
-        pattern, truth = case(name, number)
-        split = "real-imaginary" if "cells" in name and method == "double-dip" else None
-        start = time.perf_counter()
-        result = pf.retrieve(pattern, method, split=split, device=device)
-        seconds = time.perf_counter() - start
+        pattern, truth = (FAMILIES | SHARED)[name](options.seed, number)
+        split = "real-imaginary" if name == "cells" and method == "double-dip" else None
+        start = time.process_time()
+        result = pf.retrieve(
+            pattern, method, split=split, rounds=options.rounds, device=options.device
+        )
+        seconds = time.process_time() - start
         error = pf.object_error(result.object, truth)
         found = {"object": result.object, "truth": truth, "converged": result.converged}
-        np.savez_compressed(path, error=error, seconds=seconds, **found)
+        np.savez(
+            path,
+            error=error,
+            seconds=seconds,
+            report="\n".join([*result.report, result.failure or ""]),
+            **found,
+        )
     return dict(np.load(path))
 
 
-def torch_evaluation_seconds():
-    """The unit of the time budget: torch's loss and gradient at 128² → 256²."""
-    amplitudes = torch.rand(256, 256)
-    x = torch.randn(128, 128, dtype=torch.complex64, requires_grad=True)
-
-    def job():
-        modulus = torch.fft.fft2(x, amplitudes.shape, norm="ortho").abs()
-        torch.autograd.grad((modulus - amplitudes).square().sum(), x)
-
-    return np.median(interleaved({"job": job})["job"])
+def columns(runs):
+    return (np.array([run[key] for run in runs]) for key in ("error", "seconds", "converged"))
 
 
 def report(name, method, runs):
-    errors, seconds, converged = (
-        np.array([run[key] for run in runs]) for key in ("error", "seconds", "converged")
-    )
+    errors, seconds, converged = columns(runs)
+    shares = " | ".join(f"{np.mean(errors < limit):.0%}" for limit in LIMITS)
     print(
         f"| {name} | {method} | {len(runs)} | {np.median(errors):.3f} | {errors.max():.3f} "
-        f"| {np.mean(errors < 0.05):.0%} | {np.mean(errors < 0.15):.0%} | {converged.mean():.0%} "
-        f"| {errors[converged].max(initial=0):.3f} | {np.median(seconds):.1f} "
-        f"| {seconds.max():.1f} |",
+        f"| {shares} | {converged.mean():.0%} | {errors[converged].max(initial=0):.3f} "
+        f"| {np.median(seconds):.1f} | {seconds.max():.1f} |",
         flush=True,
+    )
+
+
+def report_verdicts(method, runs):
+    errors, _, converged = columns(runs)
+    wrong, right = converged[errors > 0.2], converged[errors < 0.1]
+    print(
+        f"{method}, {len(runs)} runs: converged in {wrong.sum()} of {len(wrong)} with an error "
+        f"over 0.2, and in {right.sum()} of {len(right)} under 0.1"
     )
 
 
@@ -140,9 +112,11 @@ def draw(results, path):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--sets", nargs="+", default=["exact", "noisy"], choices=[*CRYSTALS, *OTHERS, "files"])
-    add("--methods", nargs="+", default=METHODS, choices=METHODS)
-    add("--count", type=int, default=50)
+    add("--sets", nargs="+", default=list(FAMILIES), choices=[*FAMILIES, *SHARED])
+    add("--methods", nargs="+", default=["auto"], choices=METHODS)
+    add("--count", type=int, default=15)
+    add("--seed", type=int, default=0, help="of the simulations")
+    add("--rounds", type=int)
     add("--jobs", type=int, default=1, help="processes, which share the threads")
     add("--device", default="cpu")
     add("--folder", type=Path, default=Path("build/phasing"))
@@ -150,23 +124,26 @@ if __name__ == "__main__":
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
     threads = max(1, torch.get_num_threads() // options.jobs)
-    print(f"torch's loss and gradient at 256²: {1e3 * torch_evaluation_seconds():.3f} ms")
-    print(f"{options.jobs} jobs of {threads} threads")
     print(
-        "| set | method | runs | median error | worst | under 0.05 | under 0.15 | converged "
-        "| worst converged | median s | most s |"
+        f"| set | method | runs | median error | worst | under {' | '.join(map(str, LIMITS))} "
+        "| converged | worst converged | median CPU s | most |"
     )
     results = {}
     with ProcessPoolExecutor(
         options.jobs, get_context("spawn"), torch.set_num_threads, (threads,)
     ) as pool:
-        for name in options.sets:
-            for method in options.methods:
-                futures = [
-                    pool.submit(run, name, method, number, options.folder, options.device)
-                    for number in range(len(files()) if name == "files" else options.count)
-                ]
-                results[name, method] = [future.result() for future in futures]
-                report(name, method, results[name, method])
+        futures = {
+            (name, method): [
+                pool.submit(run, name, method, number, options)
+                for number in range(len(shared_files(name)) if name in SHARED else options.count)
+            ]
+            for name in options.sets
+            for method in options.methods
+        }
+        for key, own in futures.items():
+            results[key] = [future.result() for future in own]
+            report(*key, results[key])
+    for method in options.methods:
+        report_verdicts(method, [run for name in options.sets for run in results[name, method]])
     if options.figure:
         draw(results, options.figure)

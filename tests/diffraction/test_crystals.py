@@ -8,7 +8,7 @@ from skimage.morphology import convex_hull_image
 
 from fourier_oracle import direct_transform
 from pirates_fast import CrystalSettings, InputError, make_crystal, object_error
-from pirates_fast.diffraction.simulation.crystals import POISSON_RATIO, dislocation_displacement
+from pirates_fast.diffraction.simulation.phases import POISSON_RATIO, dislocation_displacement
 
 
 def test_displacement_closes_on_the_burgers_vector():

@@ -7,10 +7,10 @@ from scipy.ndimage import gaussian_filter
 
 import pirates_fast as pf
 from flaws import flawed
-from pirates_fast.diffraction import restarts
+from pirates_fast.diffraction.algorithms import multistart
 from pirates_fast.diffraction.calibration import Calibration
-from pirates_fast.diffraction.held_out import islands
-from pirates_fast.diffraction.trust import assess
+from pirates_fast.diffraction.validation.held_out import islands
+from pirates_fast.diffraction.validation.trust import assess
 
 MADE = pf.make_crystal(pf.CrystalSettings(size=48, seed=7, photons=1e7), 2)
 
@@ -63,25 +63,24 @@ def test_held_out_pixels_never_reach_the_fit():
 
 def test_modes_and_prtf_of_starts_that_agree_only_on_coarse_detail():
     x = np.pad(MADE.truth, 8)
-    data = Calibration(pf.Pattern(mean_counts(x, (128, 128))), False).measurement(
-        torch.device("cpu"), None
-    )
+    pattern = pf.Pattern(mean_counts(x, (128, 128)), voxel_size=(2e-9, 2e-9))
+    data = Calibration(pattern, False).measurement(torch.device("cpu"), None)
     twin = 1j * np.roll(x[::-1, ::-1].conj(), 3, 0)
-    trust, _ = assess(data, [torch.tensor(a).cfloat() for a in (x, twin)], (2e-9, 2e-9))
+    trust, *_ = assess(data, [torch.tensor(a).cfloat() for a in (x, twin)], pattern)
     assert (trust.mode_weights[0], *trust.prtf) == pytest.approx([1] * 33, abs=0.01)
     frequency = np.hypot(*np.meshgrid(*[np.fft.fftfreq(64)] * 2))
     other = np.fft.ifft2(np.fft.fft2(x) * (frequency < 0.25))
-    trust, _ = assess(data, [torch.tensor(a).cfloat() for a in (x, other)], (2e-9, 2e-9))
+    trust, *_ = assess(data, [torch.tensor(a).cfloat() for a in (x, other)], pattern)
     overlap = np.linalg.norm(other) / np.linalg.norm(x)
     assert trust.mode_weights[0] == pytest.approx((1 + overlap) / 2, abs=0.01)
-    trust, _ = assess(data, [torch.tensor(other).cfloat()] * 2, (2e-9, 2e-9))
+    trust, *_ = assess(data, [torch.tensor(other).cfloat()] * 2, pattern)
     assert (trust.resolution, trust.unit) == (pytest.approx(8, rel=0.1), "nm")
 
 
 @pytest.mark.parametrize(("method", "error"), [("auto", 0.06), ("hes", 0.2)])
 def test_large_patterns_are_solved_on_their_middle_first(monkeypatch, method, error):
-    monkeypatch.setattr(restarts, "LARGE", 128**2)
-    monkeypatch.setattr(restarts, "_WORKING_PIXELS", 128**2)
+    monkeypatch.setattr(multistart, "LARGE", 128**2)
+    monkeypatch.setattr(multistart, "_WORKING_PIXELS", 128**2)
     result = pf.retrieve(
         np.random.default_rng(0).poisson(mean_counts(MADE.truth, (192, 192))), method
     )

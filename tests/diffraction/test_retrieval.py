@@ -1,16 +1,13 @@
 """Every solver on objects whose truth is known, and the verdict on those that it cannot solve."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
 
 import cells
 import pirates_fast as pf
-from pirates_fast.diffraction import methods
+from pirates_fast import phasing
 from pirates_fast.diffraction.preparation.noise import photon_intensity
-from pirates_fast.diffraction.simulation.crystals import diffract
 
 
 def crystal(number=3, **settings):
@@ -51,7 +48,7 @@ def test_auto_keeps_a_void_and_an_uneven_magnitude():
 def test_auto_tells_other_objects_from_crystals(make, kind):
     random = np.random.default_rng(1)
     truth = make(random, 48)
-    result = pf.retrieve(diffract(truth, random, 1e9)[0])
+    result = pf.retrieve(cells.pattern(truth, random, 1e9))
     solved(result, truth, 0.1)
     assert result.kind == kind
 
@@ -59,7 +56,7 @@ def test_auto_tells_other_objects_from_crystals(make, kind):
 def test_real_imaginary_split_solves_a_cell():
     random = np.random.default_rng(2)
     truth = cells.cell(random, 48)
-    data = diffract(truth, random, None)[0]
+    data = cells.pattern(truth, random)
     solved(pf.retrieve(data, "double-dip", split="real-imaginary"), truth, 0.05)
 
 
@@ -148,15 +145,13 @@ def test_says_when_it_fails(trouble):
 
 
 @pytest.mark.parametrize("spoilt", [1, 4])
-def test_drops_starts_that_go_nan(monkeypatch, spoilt):
-    def solve(job, real=methods.METHODS["auto"].solve):
-        x = real(job)
-        x[:spoilt, 3, 3] = torch.nan
-        return x
+def test_drops_starts_that_go_nan(spoilt):
+    def spoil(state):
+        state.objects[:spoilt, 3, 3] = torch.nan
+        return state
 
-    monkeypatch.setitem(methods.METHODS, "auto", replace(methods.METHODS["auto"], solve=solve))
-    made = crystal(1, size=24)
-    result = pf.retrieve(made.data, rounds=2)
+    made, first = crystal(1, size=24), phasing.METHODS["auto"][0]
+    result = pf.retrieve(made.data, recipe=[*first.search, spoil, *first.fits], rounds=2)
     assert np.isfinite(result.object).all()
     assert result.failure == ("every start diverged" if spoilt == 4 else None)
 

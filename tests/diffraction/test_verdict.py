@@ -3,35 +3,54 @@
 import numpy as np
 import pytest
 import torch
+from scipy.signal import convolve
 
 import pirates_fast as pf
 from pirates_fast.diffraction.arrays import support_of
-from pirates_fast.diffraction.measurement import Measurement
-from pirates_fast.diffraction.uniqueness import ambiguity
-from pirates_fast.diffraction.verdict import judge
+from pirates_fast.diffraction.calibration import Calibration
+from pirates_fast.diffraction.validation.candidates import Candidate, ranked
+from pirates_fast.diffraction.validation.uniqueness import ambiguity
+from pirates_fast.diffraction.validation.verdict import judge
 
-RIGHT, WRONG = (pf.make_crystal(pf.CrystalSettings(size=32), number) for number in (4, 5))
+RIGHT, WRONG = (pf.make_crystal(pf.CrystalSettings(size=32), n).truth for n in (4, 5))
+
+
+def judged(truth, objects, photons=1e6, starts=None):
+    mean = abs(np.fft.fftshift(np.fft.fft2(truth, (64, 64)))) ** 2
+    counts = np.random.default_rng(0).poisson(mean * photons / mean.sum())
+    data = Calibration(pf.Pattern(counts, centred=True), False).measurement(
+        torch.device("cpu"), None
+    )
+    pairs = zip(objects, starts or range(len(objects)), strict=True)
+    return judge(ranked([Candidate(torch.tensor(x).cfloat(), data, (0, n)) for x, n in pairs]))
 
 
 @pytest.mark.parametrize(
-    ("objects", "scores", "photons", "failure"),
+    ("objects", "photons", "failure"),
     [
-        ([RIGHT, RIGHT, WRONG], [100, 100, 110], 1e6, None),
-        ([RIGHT], [100], 1e6, "no two starts agree"),
-        ([RIGHT, WRONG, WRONG], [100, 110, 110], 1e6, "no two starts agree"),
-        ([RIGHT, RIGHT, WRONG], [100, 100, 100.5], 1e6, "explains the pattern as well"),
-        ([WRONG, WRONG], [100, 100], 1e6, "misses the amplitudes"),
-        ([RIGHT, RIGHT], [100, 100], 300, "photons for each pixel"),
+        ([WRONG, RIGHT, RIGHT], 1e6, None),
+        ([RIGHT], 1e6, "no two starts agree"),
+        ([WRONG, WRONG, RIGHT], 1e6, "no two starts agree"),
+        ([WRONG, WRONG], 1e6, "misses the amplitudes"),
+        ([RIGHT, RIGHT], 300, "photons for each pixel"),
     ],
 )
-def test_judge(objects, scores, photons, failure):
-    mean = np.fft.ifftshift(RIGHT.data) * photons / RIGHT.data.sum()
-    counts = torch.tensor(np.random.default_rng(0).poisson(mean), dtype=torch.float32)
-    ranked = torch.from_numpy(np.array([crystal.truth for crystal in objects]))
-    verdict = judge(
-        Measurement(counts, counts >= 0, -torch.ones_like(counts)), ranked, torch.tensor(scores)
-    )
+def test_judge(objects, photons, failure):
+    verdict = judged(RIGHT, objects, photons)
     assert failure in verdict.failure if failure else verdict.failure is None
+
+
+def test_two_fits_of_one_start_do_not_confirm_each_other():
+    assert "no two starts agree" in judged(RIGHT, [RIGHT, RIGHT], starts=[0, 0]).failure
+
+
+def test_homometric_objects_are_both_kept():
+    """a * b and a * (the twin of b) have the same pattern."""
+    a, b = (np.random.default_rng(n).normal(size=(12, 12, 2)) @ [1, 1j] for n in (1, 2))
+    first, second = (np.pad(convolve(a, c), (4, 5)) for c in (b, b[::-1, ::-1].conj()))
+    verdict = judged(first, [first, first, second, second])
+    assert "explains the pattern as well" in verdict.failure
+    assert verdict.best.distance(verdict.rival) > 0.8
 
 
 Y, X = np.indices((32, 32)) - 15.5
@@ -42,9 +61,9 @@ GAUSSIAN = np.exp(-(X**2) / 60 - Y**2 / 40 + X * Y / 200)
 @pytest.mark.parametrize(
     ("x", "reason"),
     [
-        (RIGHT.truth, None),
+        (RIGHT, None),
         (BOX * np.exp(0.1j * X), None),
-        (RIGHT.truth * (abs(X[0]) < 9)[:, None, None], None),
+        (RIGHT * (abs(X[0]) < 9)[:, None, None], None),
         (BOX * np.exp(0.02j * X**2), "separable along axis 1"),
         (GAUSSIAN, "no clear edge"),
         (np.hypot(X, Y) < 1, "a point"),

@@ -1,7 +1,7 @@
 """The commands for diffraction patterns."""
 
 from argparse import Namespace
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -59,7 +59,8 @@ def phase(options: Namespace) -> int:
     extras = given(options, "mask", "good", "dark", "flat", "support", "scan", "monitor")
     inputs = resolved(*options.pattern, *extras.values())
     outputs = ObjectOutputs(options.overwrite, inputs, tuple(options.also))
-    settings = given(options, "method", "split", "positive", "rounds", "seed", "device")
+    settings = given(options, "method", "split", "positive", "seed", "device")
+    settings |= given(options, "blur", "rounds", "time_limit")
     if options.support:
         settings["support"] = api.read_support(options.support)
         options.crop = options.crop or "none"  # or the support's pixels would not be the object's
@@ -80,11 +81,7 @@ def phase(options: Namespace) -> int:
 
 
 def crystals(options: Namespace) -> int:
-    settings = api.CrystalSettings(
-        **given(
-            options, "dimensions", "size", "dislocations", "photons", "beamstop", "uneven", "seed"
-        )
-    )
+    settings = api.CrystalSettings(**given(options, *(f.name for f in fields(api.CrystalSettings))))
     require_range("the number of crystals", options.count, 1, _MOST_CRYSTALS)
     if options.output.is_file():
         raise InputError(f"{options.output} is a file; give a folder")

@@ -26,7 +26,13 @@ def add_phase(parser: argparse.ArgumentParser) -> None:
         help="for auto and double-dip: magnitude-phase, or real-imaginary for objects such as "
         "cells (default: auto chooses, and double-dip takes the first)",
     )
-    add("--rounds", type=int, help="the most rounds of restarts (default: 5 to 12, by method)")
+    add(
+        "--blur",
+        type=values.several(float),
+        help="sigma of the partial coherence in pixels: S or S,S,S (default: fitted)",
+    )
+    add("--rounds", type=int, help="the most runs of each of the method's recipes (default: 4)")
+    add("--time-limit", type=values.seconds, help="for the search, such as 90s or 5min")
     add_device(parser)
     add_scheduler(parser)
     add_preparation(parser)("--mask", metavar="FILE", help="a mask that is not zero at bad pixels")
@@ -45,4 +51,16 @@ def add_crystals(parser: argparse.ArgumentParser) -> None:
     add("--dislocations", type=int, help="in each crystal (default: 1 to 14 in turn)")
     add("--photons", type=float, help="in each pattern, with Poisson noise (default: exact data)")
     add("--beamstop", type=float, help="its radius in pixels (default: none)")
+    add("--blur", type=float, help="sigma of the partial coherence, in pixels (default: none)")
+    add("--spots", type=int, help="how many other grains add a spot (default: 0)")
+    add("--hot-rows", type=int, help="how many (default: 0)")
+    add("--flux-drift", type=float, help="the share of the beam lost in a 3D scan, such as 0.4")
     add("--uneven", action="store_true", help="vary the magnitude, and add a void")
+    add = parser.add_argument_group(
+        "for specimens, whose edges ignore the voxels", "They have no dislocations unless asked"
+    ).add_argument
+    add("--outline", help="symmetric, winterbottom, irregular, concave or pair")
+    add("--strain", help="a smooth phase: quadratic, saddle, gaussian, interface or random")
+    add("--phase-range", type=values.radians, help="of that phase, such as 4pi (default: 2pi)")
+    add("--interior", help="shell, twin, soft or particle")
+    add("--oversampling", type=float, help="the pattern's side over the diameter (default: 2.5)")

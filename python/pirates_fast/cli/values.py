@@ -68,6 +68,24 @@ def noise_levels(text: str) -> dict[str, float]:
     return levels
 
 
+def seconds(text: str) -> float:
+    """A plain number is in seconds."""
+    return _in_units(text, {"min": 60, "h": 3600, "s": 1}, "a time such as 90s or 5min")
+
+
+def radians(text: str) -> float:
+    """A plain number is in radians."""
+    return _in_units(text, {"pi": math.pi, "π": math.pi, "rad": 1}, "a phase such as 4pi or 3rad")
+
+
+def _in_units(text: str, units: dict[str, float], example: str) -> float:
+    unit = next((unit for unit in units if text.endswith(unit)), "")
+    try:
+        return float(text.removesuffix(unit) or "1") * units.get(unit, 1)
+    except ValueError:
+        raise ArgumentTypeError(f"expected {example}, not {text!r}") from None
+
+
 def crop(text: str) -> str | tuple[int, ...]:
     return text if text in ("auto", "none") else whole_numbers(text)
 

@@ -47,6 +47,11 @@ def made_real(x: Tensor, part: Tensor | None = None) -> Tensor:
     return x * torch.where(total == 0, 1, total.sgn().conj())
 
 
+def real_and_positive(x: Tensor) -> Tensor:
+    """The nearest such objects, whatever their global phase."""
+    return made_real(x).real.relu().to(x.dtype)
+
+
 def unitary_fft(x: Tensor, shape: Shape | None = None, inverse: bool = False) -> Tensor:
     """The transform of x, padded with zeros to `shape`."""
     # Not norm="ortho": torch 2.13 on the CPU applies that twice at some sizes, such as 2048².
@@ -118,13 +123,21 @@ def padded(x: Tensor, shape: Shape) -> Tensor:
 
 
 def resampled(x: Tensor, shape: Shape) -> Tensor:
-    """The same periodic field on a finer grid, with the same energy."""
+    """The same periodic field on another grid, with the same spectrum where the two overlap."""
     if x.shape[1:] == shape:
         return x
-    spectrum = x.new_zeros(len(x), *shape)
-    for item, coarse in zip(spectrum, unitary_fft(x), strict=True):
-        item[low_frequencies(x.shape[1:], shape)] = coarse
+    spectrum, shared = x.new_zeros(len(x), *shape), tuple(map(min, x.shape[1:], shape))
+    for item, own in zip(spectrum, unitary_fft(x), strict=True):
+        item[low_frequencies(shared, shape)] = own[low_frequencies(shared, x.shape[1:])]
     return unitary_fft(spectrum, inverse=True)
+
+
+def unbinned(x: Tensor, factors: Shape, shape: Shape) -> Tensor:
+    """Periodic objects of a binned pattern, on the grid of the pattern itself."""
+    if max(factors) > 1:
+        wide = tuple(size * factor for size, factor in zip(x.shape[1:], factors, strict=True))
+        x = padded(windowed(x, x.shape[1:]), wide)
+    return resampled(x, shape)
 
 
 def _gaussian(size: int, sigma: float) -> Tensor:

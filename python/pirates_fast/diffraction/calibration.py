@@ -1,6 +1,7 @@
 """The way from a pattern to a measurement, and back for an object."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -8,11 +9,17 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from ..common.errors import InputError
-from .held_out import islands
+from .arrays import padded
+from .friedel import asymmetry
+from .instrument import Instrument
 from .measurement import Measurement
 from .pattern import Pattern
 from .preparation.centring import find_centre
 from .preparation.noise import photon_intensity
+from .validation.held_out import islands, singles
+
+_MIDDLE = {2: 256, 3: 40}  # pixels a side, on which the symmetry is judged
+_NEARLY_SYMMETRIC = 0.15  # the odd share of the amplitudes
 
 
 class Calibration:
@@ -23,12 +30,14 @@ class Calibration:
         )
         self.photon = photon_intensity(pattern)
 
-    def measurement(self, device: torch.device, support: ArrayLike | None) -> Measurement:
+    def measurement(
+        self, device: torch.device, support: ArrayLike | None, blur: tuple[float, ...] | None = None
+    ) -> Measurement:
         pattern = self.pattern
         shifts = [-(n // 2 + at) for n, at in zip(pattern.shape, self._offsets, strict=True)]
         arrays = (pattern.intensity / self.photon).astype(np.float32), ~pattern.mask
         counts, measured = (np.roll(array, shifts, range(len(shifts))) for array in arrays)
-        held = islands(pattern.shape) & measured
+        held = (islands(pattern.shape) | singles(pattern.shape)) & measured
         parts = counts * ~held, measured & ~held, np.where(held, counts, np.float32(-1))
         counts, measured, unseen = (torch.from_numpy(array).to(device) for array in parts)
         inside = (
@@ -36,7 +45,45 @@ class Calibration:
             if support is None
             else torch.from_numpy(_placed(support, pattern.shape)).to(device)
         )
-        return Measurement(counts, measured, unseen, inside, self._positive)
+        flux = None
+        if pattern.monitor is not None:
+            flux = torch.tensor(
+                np.roll(pattern.monitor / np.median(pattern.monitor), shifts[0])
+            ).float()
+        instrument = Instrument(variances=tuple(sigma**2 for sigma in blur or ()), flux=flux)
+        data = Measurement(counts, measured, unseen, inside, self._positive, instrument)
+        middle = data.cropped(tuple(min(n, _MIDDLE[len(shifts)]) for n in data.shape))
+        odd, centre = asymmetry(middle.signal, middle.measured)
+        return replace(data, centre=centre) if odd < _NEARLY_SYMMETRIC else data
+
+    def centred(self, values: Tensor) -> np.ndarray:
+        """From FFT order to the pattern's own: its pixels, or its frames."""
+        shifts = [n // 2 + at for n, at in zip(values.shape, self._offsets, strict=False)]
+        return np.roll(values.cpu().numpy(), shifts, range(values.ndim))
+
+    def internal(self, x: np.ndarray) -> Tensor:
+        """A start, on any scale and in an array of any size, as one that is periodic here."""
+        shape = self.pattern.shape
+        if (
+            x.ndim != len(shape)
+            or x.dtype.kind not in "bfiuc"
+            or not (np.isfinite(x).all() and x.any())
+        ):
+            raise InputError(
+                f"the start must be a {len(shape)}D object of finite numbers, not all zero"
+            )
+        window = [(n + 1) // 2 for n in shape]
+        wide = np.pad(x / abs(x).max(), [(n, n) for n in window])
+        firsts = (n + own // 2 - n // 2 for n, own in zip(window, x.shape, strict=True))
+        part = wide[tuple(slice(at, at + n) for at, n in zip(firsts, window, strict=True))]
+        if np.linalg.norm(part) < 0.9 * np.linalg.norm(wide):
+            raise InputError(
+                f"the start does not lie within the middle {tuple(window)} of its array"
+            )
+        ramp = self.restored(torch.ones(window, dtype=torch.complex64))
+        return padded(
+            torch.from_numpy((part * np.sign(ramp).conj()).astype(np.complex64))[None], shape
+        )[0]
 
     def restored(self, x: Tensor) -> np.ndarray:
         """The object whose unitary transform has the pattern's own intensities and centre."""

@@ -1,66 +1,59 @@
-"""What lies between an object's intensities and a detector's: partial coherence and background."""
+"""What lies between an object's intensities and a detector's counts."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import torch
-from scipy import optimize, special
+from scipy import special
 from torch import Tensor
 
-from .arrays import along_axes, circulant, frequencies
-
-_LEAST_GAIN, _LEAST_NATS = 0.015, 20.0  # of the held-out deviance, for a term to be worth having
-_MOST_VARIANCE = 2.0  # of the blur, in pixels²
+from .arrays import Shape, along_axes, circulant, frequencies, per_item
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Instrument:
-    """A Gaussian blur along each axis, as partial coherence gives, then a flat background."""
+    """A Gaussian blur along each axis, as partial coherence gives; a flux for each frame; and a
+    flat background. It serves any crop of its pattern, in FFT order."""
 
     background: float = 0.0  # photons in each pixel
     variances: tuple[float, ...] = ()  # of the blur, in pixels²
+    flux: Tensor | None = None  # of each frame; any beyond have their nearest's
+    parasites: Tensor | None = None  # (pixels, rank): the frequencies that hold foreign light
 
     def __call__(self, intensity: Tensor) -> Tensor:
-        return self.blur(intensity) + self.background if self.background else self.blur(intensity)
+        seen = self.blur(intensity)
+        if self.flux is not None:
+            seen = seen * self.exposure(intensity)
+        return seen + self.background if self.background else seen
 
     def blur(self, intensity: Tensor) -> Tensor:
         if not any(self.variances):
             return intensity
         sizes = intensity.shape[-len(self.variances) :]
-        # The discrete Gaussian has exactly this variance, however small.
-        kernels = (
-            special.ive(frequencies(n).abs().numpy(), v)
-            for n, v in zip(sizes, self.variances, strict=True)
+        pairs = zip(sizes, self.variances, strict=True)
+        return along_axes(
+            intensity, [_blurring(*pair, intensity.dtype, intensity.device) for pair in pairs]
         )
-        matrices = (torch.from_numpy(np.where(kernel > 1e-9, kernel, 0)) for kernel in kernels)
-        return along_axes(intensity, [circulant(matrix).to(intensity) for matrix in matrices])
 
-    def improved(self, intensity: Tensor, counts: Tensor, where: Tensor) -> "Instrument":
-        """The one that best predicts the counts at these pixels, if it does so clearly better.
+    def exposure(self, pattern: Tensor) -> Tensor:
+        """The flux, shaped to multiply this pattern."""
+        if self.flux is None:
+            return pattern.new_ones(())
+        frames = frequencies(len(pattern)).clamp(-(len(self.flux) // 2), (len(self.flux) - 1) // 2)
+        return per_item(self.flux[frames], pattern).to(pattern.dtype)
 
-        Fitted pixels would not do: an object bends to explain their background and blur.
-        """
-        rank, blurred = intensity.ndim, self.blur(intensity)
-        bends = (blurred.roll(1, k)[where] + blurred.roll(-1, k)[where] for k in range(rank))
-        sharp = blurred[where]
-        terms = [sharp, torch.ones_like(sharp), *(bend / 2 - sharp for bend in bends)]
-        design, data = (x.cpu().double().numpy() for x in (torch.stack(terms, 1), counts))
-        variances = np.array(self.variances or [0.0] * rank)
-        floor = max(1e-3, 1e-4 * float(np.median(data))) if len(data) else 1
+    def excluded(self, shape: Shape) -> Tensor:
+        """True at the parasites' pixels."""
+        mask, sizes = torch.zeros(shape, dtype=torch.bool), torch.tensor(shape)
+        if self.parasites is not None:
+            within = ((self.parasites + sizes // 2) // sizes == 0).all(1)
+            mask[tuple(self.parasites[within].T)] = True
+        return mask
 
-        def cost(weights: np.ndarray) -> tuple[float, np.ndarray]:
-            model = np.maximum(design @ weights, 0) + floor
-            nats = special.kl_div(data + floor, model)
-            # The logarithm keeps a few bright pixels from ruling.
-            slope = (1 - (data + floor) / model) / (1 + nats / 10) * (model > floor)
-            return 10 * np.log1p(nats / 10).sum(), slope @ design
 
-        best, nats = self, cost(np.array([1, self.background, *[0] * rank]))[0]
-        for blurs in False, True:
-            limits = [(-v * blurs, min(0.9 / rank, _MOST_VARIANCE - v) * blurs) for v in variances]
-            start = [1, best.background, *[0] * rank]
-            found = optimize.minimize(cost, start, jac=True, bounds=[(1, 1), (0, None), *limits])
-            if found.fun < nats - max(_LEAST_NATS, _LEAST_GAIN * nats):
-                widths = tuple((variances + found.x[2:]).clip(0).tolist())
-                best, nats = Instrument(float(found.x[1]), widths if any(widths) else ()), found.fun
-        return best
+@lru_cache(6)
+def _blurring(size: int, variance: float, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """The discrete Gaussian, which has exactly this variance, however small."""
+    kernel = special.ive(frequencies(size).abs().numpy(), variance)
+    return circulant(torch.from_numpy(np.where(kernel > 1e-9, kernel, 0))).to(device, dtype)

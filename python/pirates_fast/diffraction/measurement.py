@@ -8,12 +8,20 @@ import torch
 from torch import Tensor
 
 from ..ops.magnitude import MagnitudeLoss
-from .arrays import Shape, frequencies, low_frequencies, made_real, power, unitary_fft, windowed
-from .held_out import deviance
+from .arrays import (
+    Shape,
+    along_axes,
+    frequencies,
+    low_frequencies,
+    power,
+    real_and_positive,
+    unitary_fft,
+    windowed,
+)
 from .instrument import Instrument
+from .oversampling import Autocorrelation
 
-_CORE_SHARE = 0.95  # of the photons, along each axis
-_SMALLEST_CORE = {2: 64, 3: 48}
+_DECONVOLUTIONS = 12  # steps of Richardson and Lucy's; more would sharpen the noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +34,7 @@ class Measurement:
     support: Tensor | None = None  # of the pattern's shape, and within `object_shape`
     positive: bool = False
     instrument: Instrument = Instrument()
+    centre: tuple[float, ...] = ()  # in pixels, if the pattern is nearly symmetric about one
 
     @property
     def shape(self) -> Shape:
@@ -41,9 +50,35 @@ class Measurement:
         return self.counts.device
 
     @cached_property
+    def fitted(self) -> Tensor:
+        """The measured pixels, less the parasites."""
+        if self.instrument.parasites is None:
+            return self.measured
+        return self.measured & ~self.instrument.excluded(self.shape).to(self.device)
+
+    @cached_property
+    def signal(self) -> Tensor:
+        """The counts that a perfect instrument would have given, for searches."""
+        own = self.instrument
+        seen = (self.counts - own.background).clamp_(min=0).mul_(self.fitted)
+        sharp = seen = seen.div_(own.exposure(seen))
+        if any(own.variances):
+            known = self.fitted.float()
+            sharp = torch.where(self.fitted, seen, own.blur(seen) / (own.blur(known) + 1e-6))
+            for _ in range(_DECONVOLUTIONS):
+                sharp = sharp * own.blur(
+                    torch.where(self.fitted, seen / (own.blur(sharp) + 1e-6), 1)
+                )
+        return sharp * self.fitted
+
+    @cached_property
     def amplitude_loss(self) -> MagnitudeLoss:
-        signal = (self.counts - self.instrument.background).clamp_(min=0)
-        return MagnitudeLoss(signal.sqrt_(), self.measured)
+        return MagnitudeLoss(self.signal.sqrt(), self.fitted)
+
+    @cached_property
+    def autocorrelation(self) -> Autocorrelation:
+        known = self.measured | (self.unseen >= 0)
+        return Autocorrelation.of(self.counts + self.unseen.clamp(min=0), known)
 
     def poisson_loss(self, muting: float, x: Tensor | None = None) -> MagnitudeLoss:
         """The likelihood with `muting` photons added to data and model alike. That biases nothing,
@@ -52,25 +87,39 @@ class Measurement:
         Under a blur, it has the likelihood's gradient only near one object x, since the counts are
         shared out as that would have sent them: a step of Richardson and Lucy's.
         """
-        counts, background = self.counts + muting, self.instrument.background + muting
+        own, weights = self.instrument, self.fitted
+        exposure, background = own.exposure(self.counts), own.background + muting
+        counts = ((self.counts - own.background) / exposure + background).clamp_(min=0)
         if x is not None:
             sharp = self.intensity(x)
-            ratio = torch.where(self.measured, counts / (self.instrument(sharp) + muting), 1)
-            counts = self.instrument.blur(ratio) * (sharp + background)
-        return MagnitudeLoss(counts.sqrt_(), self.measured, poisson=True, background=background)
+            ratio = torch.where(self.fitted, counts / (own.blur(sharp) + background), 1)
+            counts = own.blur(ratio) * (sharp + background)
+        if own.flux is not None:
+            weights = weights * exposure
+        return MagnitudeLoss(counts.sqrt_(), weights, poisson=True, background=background)
 
-    def core(self, widening: float = 1.0) -> "Measurement":
-        """The bright middle of the pattern, which describes the same object on a coarser grid."""
-        shape, signal = [], self.counts - self.instrument.background * self.measured
+    def blurred_gradient(self, x: Tensor, muting: float) -> Tensor:
+        """That of `poisson_loss` for a batch, exact under a blur."""
+        own, spectrum = self.instrument, unitary_fft(x, self.shape)
+        exposure = own.exposure(self.counts)
+        model = own.blur(power(spectrum)).add_(muting).mul_(exposure).add_(own.background)
+        slope = (1 - (self.counts + muting * exposure) / model).mul_(2 * exposure * self.fitted)
+        gradient = unitary_fft(spectrum.mul_(own.blur(slope)), inverse=True)
+        return gradient[tuple(map(slice, x.shape))]
+
+    def widths(self, share: float) -> Shape:
+        """How many pixels about zero frequency hold this share of the photons, along each axis."""
+        widths, signal = [], (self.counts - self.instrument.background) * self.fitted
         for axis, size in enumerate(self.shape):
             profile = signal.movedim(axis, 0).flatten(1).sum(1).cpu().clamp(min=0)
             within = torch.bincount(frequencies(size).abs(), profile).cumsum(0)
-            width = 2 * int(torch.searchsorted(within, _CORE_SHARE * within[-1]))
-            width = round(widening * max(width, _SMALLEST_CORE[len(self.shape)]))
-            shape.append(min(size, 16 * math.ceil(width / 16)))
-        return self.cropped(tuple(shape))
+            widths.append(2 * int(torch.searchsorted(within, share * within[-1])))
+        return tuple(widths)
 
     def cropped(self, shape: Shape) -> "Measurement":
+        """The pattern's middle, which describes the same object on a coarser grid."""
+        if shape == self.shape:
+            return self
         part, support = low_frequencies(shape, self.shape), None
         if self.support is not None:
             spectrum = unitary_fft(self.support[None].float())[0][part]
@@ -79,49 +128,57 @@ class Measurement:
         counts, measured, unseen = (x[part] for x in (self.counts, self.measured, self.unseen))
         return replace(self, counts=counts, measured=measured, unseen=unseen, support=support)
 
+    def binned(self, factors: Shape) -> "Measurement":
+        """The signal in larger pixels, which describe the middle of the object's array."""
+        if max(factors) == 1:
+            return self
+        matrices = []
+        for size, factor in zip(self.shape, factors, strict=True):
+            # A bin is centred on a pixel, so an even one shares its outermost two.
+            apart = frequencies(size)[:, None] - factor * frequencies(size // factor)
+            matrices.append((factor / 2 + 0.5 - apart.abs()).clamp(0, 1).to(self.counts))
+        total, known = (along_axes(x, matrices) for x in (self.signal, self.fitted.float()))
+        measured = known > 0.7 * math.prod(factors)
+        centre = tuple(at / factor for at, factor in zip(self.centre, factors, strict=False))
+        counts = torch.where(measured, total * math.prod(factors) / known, 0)
+        return Measurement(
+            counts, measured, -torch.ones_like(counts), None, self.positive, centre=centre
+        )
+
+    def under(self, instrument: Instrument) -> "Measurement":
+        return self if instrument is self.instrument else replace(self, instrument=instrument)
+
     def cut(self, x: Tensor) -> Tensor:
         """Objects of `object_shape` from periodic ones of the pattern's, true to what is known."""
         if self.support is None:
             x = windowed(x, self.object_shape)
         else:
             x = (x * self.support)[tuple(map(slice, (len(x), *self.object_shape)))]
-        return made_real(x).real.relu().to(x.dtype) if self.positive else x
+        if not self.positive:
+            return x
+        return real_and_positive(x * self.ramp(x).conj()) * self.ramp(x)
+
+    def ramp(self, x: Tensor) -> Tensor:
+        """The phase factor that a centre between pixels gives to real objects like these."""
+        phase = torch.zeros(())
+        for at, size, own in zip(self.centre, self.shape, x.shape[1:], strict=False):
+            places = frequencies(own) if own == size else torch.arange(own) - own // 2
+            phase = phase[..., None] + 2 * math.pi * at * places / size
+        return torch.polar(torch.ones_like(phase), phase).to(self.device)
 
     def intensity(self, x: Tensor) -> Tensor:
         """Of one object, before the instrument."""
         return power(unitary_fft(x[None], self.shape)[0])
 
+    def expected(self, x: Tensor) -> Tensor:
+        """The counts that one object would give."""
+        return self.instrument(self.intensity(x))
+
     def scaled(self, x: Tensor) -> Tensor:
-        """The object with as many photons as the data, in the pixels that were measured."""
-        model = self.instrument.blur(self.intensity(x))[self.measured].cpu().double().sum()
-        photons = self.counts.cpu().double().sum()
-        signal = photons - self.instrument.background * int(self.measured.sum())
-        return x * float((signal.clamp(min=0.01 * photons) / model).sqrt())
-
-    def misfit(self, x: Tensor) -> tuple[float, float]:
-        """The relative L2 error of an object's amplitudes, and what is left of it beyond noise."""
-        model = self.instrument(self.intensity(x))[self.measured].cpu().double()
-        data = self.counts[self.measured].cpu().double().sqrt()
-        simulated = torch.poisson(model, torch.Generator().manual_seed(0)).sqrt()
-        found, noise = (float((a - model.sqrt()).norm() / data.norm()) for a in (data, simulated))
-        return found, math.sqrt(max(0, found**2 - noise**2))
-
-    def deviances(self, x: Tensor) -> tuple[float, float]:
-        """Of the fitted pixels, and of those that are held out."""
-        model, held = self.instrument(self.intensity(x)), self.unseen >= 0
-        return deviance(self.counts[self.measured], model[self.measured]), deviance(
-            self.unseen[held], model[held]
+        """The object with as many photons as the data, in the pixels that are fitted."""
+        model = replace(self.instrument, background=0)(self.intensity(x))
+        predicted, photons = (
+            (a * self.fitted).sum(-1).cpu().double().sum() for a in (model, self.counts)
         )
-
-    def surprise(self, x: Tensor) -> float:
-        """A measure of the held-out residuals that no few pixels can rule."""
-        held = self.unseen >= 0
-        model = self.instrument(self.intensity(x))[held]
-        residual = 2 * ((model + 1).sqrt() - (self.unseen[held] + 1).sqrt())
-        return float((residual**2 / 4).log1p().sum().nan_to_num(torch.inf))
-
-    def with_better_instrument(self, x: Tensor) -> "Measurement":
-        """Itself, unless another background or blur makes this object predict clearly better."""
-        held = self.unseen >= 0
-        found = self.instrument.improved(self.intensity(x), self.unseen[held], held)
-        return self if found is self.instrument else replace(self, instrument=found)
+        signal = photons - self.instrument.background * int(self.fitted.sum())
+        return x * float((signal.clamp(min=0.01 * photons) / predicted).sqrt())

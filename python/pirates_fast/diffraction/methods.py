@@ -1,67 +1,113 @@
-"""The solvers. Each does one round of independent starts, and returns its best few."""
+"""Every method, as a list of recipes with the cheap ones first."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import replace
 
-import torch
-from torch import Tensor
-
-from . import automatic, deep_prior, shrinkwrap
-from .arrays import padded, resampled
-from .generators import MagnitudePhase, RealImaginary, Single
-from .rounds import Round
-from .shrinkwrap import HIO, RAAR, Recipe
-
-_FINISH = Recipe("raar", (0.995, 0.7), (0.8, 0.5), (0.25, 0.45), 200)
-_SHORT_FINISH = Recipe("raar", (0.9, 0.7), (1.0, 0.7), (0.2, 0.3), 8)
-_LOOSE_HIO = Recipe("hio", (0.9, 0.9), (1, 1), None, 100, reduction_steps=200)
+from ..common.errors import InputError
+from .algorithms.batches import Keep, OnCore, Positive, RandomStarts, Together
+from .algorithms.decoders import RealImaginary, Single
+from .algorithms.double_dip import DoubleDip
+from .algorithms.facets import Facets
+from .algorithms.object_models import CELL, CRYSTAL, POSITIVE, STRAINED, TEXTURED
+from .algorithms.projections import ER, HIO, RAAR, Average, Shrinkwrap
+from .algorithms.recipes import Recipe
+from .algorithms.starts import Restrained, StartFrom
+from .algorithms.state import Stage
+from .measurement import Measurement
 
 
-def _spread(job: Round, x: Tensor) -> Tensor:
-    return shrinkwrap.spread(job.data, x)
+def _search(*algorithms: Stage, starts: int = 8, widening: float = 1.0) -> OnCore:
+    chains: list[list[Stage]] = [
+        [RandomStarts(starts), algorithm, ER(20)] for algorithm in algorithms
+    ]
+    return OnCore([Together(chains), Keep(4)], widening)
 
 
-@dataclass(frozen=True)
-class Method:
-    solve: Callable[[Round], Tensor]
-    rounds: int  # at most, by default
-    score: Callable[[Round, Tensor], Tensor] = _spread  # of any round's objects; lower is better
-    has_splits: bool = False
-    finish: Callable[[Round, Tensor], Tensor] | None = None  # on the whole of a large pattern
+def _is_symmetric(data: Measurement) -> bool:
+    return data.positive or bool(data.centre)
 
 
-def _shrinkwrap(job: Round, recipes: tuple[Recipe, ...]) -> Tensor:
-    x = resampled(job.search(recipes), job.data.shape)
-    return job.data.cut(shrinkwrap.run(job.data, x, None, _FINISH, job.random))
+def _is_small_and_symmetric(data: Measurement) -> bool:
+    """Decoders are too slow to try unasked on more, and take no constraints."""
+    is_free = data.support is None and not data.positive
+    return is_free and bool(data.centre) and len(data.shape) == 2 and data.counts.numel() <= 256**2
 
 
-def _finish(job: Round, x: Tensor) -> Tensor:
-    data, finished = job.data, []
-    for done, one in enumerate(x):
-        job.progress(done, len(x), "iterating")
-        whole = padded(one[None], data.shape)
-        finished.append(data.cut(shrinkwrap.run(data, whole, None, _SHORT_FINISH, job.random)))
-    return torch.cat(finished)
+_HIO = HIO(1500, Shrinkwrap(sigma=(2.5, 0.8), thresholds=(0.22, 0.45)), beta=0.6)
+_RAAR = RAAR(1000, Shrinkwrap(thresholds=(0.25, 0.42)))
+_SOFT_HIO = HIO(
+    2000, Shrinkwrap(sigma=(2.5, 1.0), thresholds=(0.1, 0.2)), beta=0.8
+)  # for faint edges
+# Slower forms, for fine or hollow objects and for patterns that lack their middle.
+_SLOW_HIO = HIO(6000, Shrinkwrap(thresholds=(0.27, 0.38)))
+_SLOW_RAAR = RAAR(4000, Shrinkwrap(thresholds=(0.27, 0.55)))
 
-
-def _hio(job: Round) -> Tensor:
-    job.progress(0, 1, "iterating")
-    starts = shrinkwrap.random_starts(job.data, job.finalists, job.random, smallest=1)
-    job.latest[:] = starts[:1]
-    x = shrinkwrap.run(job.data, *starts, _LOOSE_HIO, job.random)
-    return job.data.cut(x)
-
-
-def _double_dip(job: Round) -> Tensor:
-    return deep_prior.fit(job, RealImaginary if job.kind == "cell" else MagnitudePhase)
-
-
+_HASTY = _search(replace(_HIO, steps=400), replace(_RAAR, steps=600), starts=4, widening=2 / 3)
+_REAL = Positive([_search(_SOFT_HIO, _HIO, _RAAR, starts=4)])
+_REAL_FACETS = Positive([Facets(starts=32, radius=(0.3, 0.85), vortex_rate=0.02)])
+_AVERAGED, _SLOW_AVERAGED = (
+    OnCore([_search(_SOFT_HIO, *others), Average()])
+    for others in ((_HIO, _RAAR), (_SLOW_HIO, _SLOW_RAAR))
+)
+_AUTO = [
+    Recipe([_HASTY], [CRYSTAL], "shrinkwrap"),
+    Recipe([Facets()], [STRAINED], "facets"),
+    Recipe([_search(_HIO, _RAAR)], [CRYSTAL], "shrinkwrap"),
+    Recipe([_REAL], [POSITIVE, CELL], "real", _is_symmetric),
+    Recipe([_REAL_FACETS], [POSITIVE], "real facets", _is_symmetric),
+    Recipe([_AVERAGED], [TEXTURED], "textured"),
+    Recipe([Facets(starts=192, steps=300, widening=1.5, degree=(10, 8))], [STRAINED], "facets"),
+    Recipe([Facets(starts=128, vortices=True)], [STRAINED], "facets"),
+    Recipe([_search(_SLOW_HIO, _SLOW_RAAR)], [CRYSTAL, CRYSTAL.resumed()], "shrinkwrap"),
+    Recipe([DoubleDip(RealImaginary)], [CELL], "real", _is_small_and_symmetric),
+    Recipe([_SLOW_AVERAGED], [replace(TEXTURED, steps=2400)], "textured"),
+]
+_DOUBLE_DIP = [
+    Recipe([Facets(starts=128)], [DoubleDip()], "facets"),
+    Recipe([DoubleDip()], family="decoders"),
+]
+_POLISH: list[Stage] = [
+    RAAR(4000, Shrinkwrap((0.8, 0.5), (0.25, 0.45)), beta=(0.995, 0.7)),
+    ER(20),
+    Keep(4),
+]
+_SETTLE = [ER(20, Shrinkwrap((0.5, 0.5), (0.3, 0.4)))]
 METHODS = {
-    "auto": Method(automatic.solve, 12, automatic.score, True, automatic.finish),
-    "double-dip": Method(_double_dip, 5, has_splits=True),
-    "dip": Method(partial(deep_prior.fit, form=Single), 5),
-    "hes": Method(partial(_shrinkwrap, recipes=(HIO, RAAR)), 12, finish=_finish),
-    "raar": Method(partial(_shrinkwrap, recipes=(RAAR, RAAR)), 12, finish=_finish),
-    "hio": Method(_hio, 6),
+    "auto": _AUTO,
+    "double-dip": _DOUBLE_DIP,
+    "dip": [Recipe([DoubleDip(Single)])],
+    "hes": [
+        Recipe([_search(*both), *_POLISH], _SETTLE)
+        for both in ((_HIO, _RAAR), (_SLOW_HIO, _SLOW_RAAR))
+    ],
+    "raar": [Recipe([_search(one, starts=16), *_POLISH], _SETTLE) for one in (_RAAR, _SLOW_RAAR)],
+    "hio": [Recipe([RandomStarts(4, smallest=1), HIO(2000), ER(200)])],
 }
+_SPLITS = {
+    "magnitude-phase": {
+        "auto": [recipe for recipe in _AUTO if not recipe.suits],
+        "double-dip": _DOUBLE_DIP,
+    },
+    "real-imaginary": {
+        "auto": [Recipe([_REAL], [CELL]), Recipe([DoubleDip(RealImaginary)], [CELL])],
+        "double-dip": [Recipe([DoubleDip(RealImaginary)])],
+    },
+}
+
+
+def recipes_of(method: str, split: str | None, is_constrained: bool) -> list[Recipe]:
+    if method not in METHODS:
+        raise InputError(f"the method must be one of {', '.join(METHODS)}, not {method!r}")
+    if split is not None and split not in _SPLITS:
+        raise InputError(f"the split must be {' or '.join(_SPLITS)}, not {split!r}")
+    if split and method not in _SPLITS[split]:
+        raise InputError(f"only auto and double-dip take a split, and {method} does not")
+    if is_constrained and (method.endswith("dip") or split == "real-imaginary"):
+        raise InputError("deep priors take no support or positivity; use auto without a split")
+    return (_SPLITS[split] if split else METHODS)[method]
+
+
+def following(start: StartFrom, recipes: list[Recipe]) -> list[Recipe]:
+    """The recipes, after one that follows an earlier object through a change of its strain."""
+    search: list[Stage] = [start, Restrained(), OnCore([HIO(100), ER(20), Keep(2)])]
+    fits = [STRAINED] if recipes[0].fits == [CRYSTAL] else recipes[0].fits
+    return [Recipe(search, fits, recipes[0].family), *recipes]

@@ -1,30 +1,51 @@
-"""Whether a pattern's fringes are too fine for its pixels."""
+"""How large an object is, and so how finely its pattern is sampled, from the autocorrelation."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
 
 from .arrays import blurred, frequencies, power, unitary_fft
-from .measurement import Measurement
 
-_UNDAMPED = 0.3  # the autocorrelation's power at the array's edge, over that half way there
+_FAINTEST = 1e-6  # of the power at no lag, which a crystal's farthest corners about reach
+_UNDAMPED = 0.3  # the power at the array's edge, over that half way there
 _FLOOR = 0.01  # the same, over that near the middle
 _LAGS = 0.1, 0.25, 0.5  # those three places
 
 
-def undersampled_axes(data: Measurement) -> list[int]:
-    """The autocorrelation of an object under half the array's size dies away before the edge."""
-    known = data.measured | (data.unseen >= 0)
-    # Sharp edges of a mask would spread power everywhere.
-    window = (2 * blurred(known[None].float(), 2.0)[0] - 1).clamp(min=0) ** 4 * known
-    counts = (data.counts + data.unseen.clamp(min=0)) * window
-    noise = float((counts * window).mean())
-    excess = power(unitary_fft(counts[None] / counts.max().clamp(min=1e-30))[0])
-    noise /= float(counts.max().clamp(min=1e-30)) ** 2
-    axes = []
-    for axis, size in enumerate(data.shape):
-        profile = excess.movedim(axis, 0).flatten(1).mean(1).cpu() - noise
-        distance = frequencies(size).abs() / size
-        near, half_way, edge = (
-            float(profile[(distance - at).abs() <= 0.05].mean()) for at in _LAGS
-        )
-        # A beam that flickers from frame to frame leaves a faint floor at every distance.
-        if edge > max(_UNDAMPED * half_way, _FLOOR * near, noise):
-            axes.append(axis)
-    return axes
+@dataclass(frozen=True)
+class Autocorrelation:
+    """Its mean power beyond the noise at each lag along each axis, and that noise."""
+
+    profiles: list[Tensor]
+    noise: float
+
+    @classmethod
+    def of(cls, counts: Tensor, known: Tensor) -> "Autocorrelation":
+        # Sharp edges of a mask would spread power everywhere.
+        window = (2 * blurred(known[None].float(), 2.0)[0] - 1).clamp(min=0) ** 4 * known
+        counts = counts * window
+        peak = float(counts.max().clamp(min=1e-30))
+        noise = float((counts * window).mean()) / peak**2
+        total = power(unitary_fft(counts[None] / peak)[0])
+        means = (total.movedim(axis, 0).flatten(1).mean(1).cpu() for axis in range(total.ndim))
+        return cls([mean - noise for mean in means], noise)
+
+    @property
+    def extent(self) -> tuple[int, ...]:
+        """The object's width along each axis, in pixels: the last lag with any power."""
+        seen = (p > max(_FAINTEST * float(p[0]), self.noise) for p in self.profiles)
+        return tuple(int((frequencies(len(lit)).abs() * lit).max()) + 1 for lit in seen)
+
+    @property
+    def undamped_axes(self) -> list[int]:
+        """Those along which it does not die away before the array's edge."""
+        axes = []
+        for axis, profile in enumerate(self.profiles):
+            distance = frequencies(len(profile)).abs() / len(profile)
+            near, half_way, edge = (
+                float(profile[(distance - at).abs() <= 0.05].mean()) for at in _LAGS
+            )
+            # A beam that flickers from frame to frame leaves a faint floor at every distance.
+            if edge > max(_UNDAMPED * half_way, _FLOOR * near, self.noise):
+                axes.append(axis)
+        return axes

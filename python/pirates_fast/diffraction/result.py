@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy import fft
+from scipy import fft, ndimage
 
 from .analysis.comparison import phase_ramp, with_ramp
 from .instrument import Instrument
 from .pattern import Pattern
-from .trust import Trust
+from .validation.trust import Trust
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,19 +25,26 @@ class Presented:
     shifts: tuple[int, ...]
     offset: float
 
-    def undone(self) -> tuple[np.ndarray, ...]:
-        """The object, the first mode and the support as they were fitted."""
-        turn, back = np.complex64(np.exp(1j * self.offset)), [-shift for shift in self.shifts]
-        arrays = (with_ramp(x * turn, self.ramp) for x in (self.object, self.first_mode))
-        return tuple(np.roll(x, back, range(x.ndim)) for x in (*arrays, self.support))
+    def like(self, x: np.ndarray) -> np.ndarray:
+        """Another array of the fit, such as its rival or its spread, in the same frame."""
+        x = np.roll(x, self.shifts, range(x.ndim))
+        if not np.iscomplexobj(x):
+            return x
+        return with_ramp(x, -self.ramp) * np.complex64(np.exp(-1j * self.offset))
+
+    def undone(self, x: np.ndarray) -> np.ndarray:
+        """An array of this frame, as it was fitted."""
+        if np.iscomplexobj(x):
+            x = with_ramp(x * np.complex64(np.exp(1j * self.offset)), self.ramp)
+        return np.roll(x, [-shift for shift in self.shifts], range(x.ndim))
 
 
 @dataclass(frozen=True, eq=False)
 class Retrieval:
     """A complex object, half the pattern's size along each axis, and how far to trust it.
 
-    |unitary FFT|² of the zero-padded object is the model of the pattern, before any blur and
-    background. Its position, its global phase and which twin it is are not measured.
+    |unitary FFT|² of the zero-padded object is the model of the pattern, before any blur, flux
+    and background. Its position, its global phase and which twin it is are not measured.
     """
 
     object: np.ndarray
@@ -52,11 +59,15 @@ class Retrieval:
     background: float  # a flat intensity in the model; 0 unless it predicts better
     blur: tuple[float, ...]  # σ of the partial coherence, in the pattern's pixels; or none
     failure: str | None  # why the object should not be trusted
-    kind: str | None  # the penalty that `auto` used: crystal, textured or cell
+    kind: str | None  # the model that `auto` used: crystal, textured, cell or positive
     rounds: int
     backend: str
     device: str
     settings: dict[str, Any]
+    flux: np.ndarray | None = None  # of each frame, from a monitor or fitted, over their median
+    parasites: np.ndarray | None = None  # true at the spots and hot rows that were left out
+    rival: np.ndarray | None = None  # another object that explains the pattern as well
+    spread: np.ndarray | None = None  # the RMS difference of the other good starts, in each voxel
 
     @property
     def converged(self) -> bool:
@@ -82,6 +93,18 @@ class Retrieval:
         if self.blur:
             widths = ", ".join(f"{sigma:.2f}" for sigma in self.blur)
             notes.append(f"modelled partial coherence as a blur of sigma ({widths}) pixels")
+        if self.flux is not None:
+            source = "fitted" if self.pattern.monitor is None else "took from the monitor"
+            span = f"from {self.flux.min():.2f} to {self.flux.max():.2f}"
+            notes.append(f"{source} a flux for each frame, {span} of the median")
+        if self.parasites is not None:
+            share = self.pattern.intensity[self.parasites].sum() / self.pattern.intensity.sum()
+            places = ndimage.label(self.parasites)[1]
+            what = "parasitic spots or hot rows" if places > 1 else "parasitic spot or hot row"
+            notes.append(
+                f"left out {places} {what}: "
+                f"{self.parasites.sum()} pixels, with {share:.1%} of the photons"
+            )
         return notes
 
     @property
@@ -95,8 +118,9 @@ class Retrieval:
     def model(self) -> np.ndarray:
         """The object's intensities, centred like the pattern's."""
         spectrum = fft.fftn(self.object.astype(complex), self.pattern.shape, norm="ortho")
-        instrument = Instrument(self.background, tuple(sigma**2 for sigma in self.blur))
-        return instrument(torch.from_numpy(fft.fftshift(abs(spectrum) ** 2))).numpy()
+        flux = None if self.flux is None else torch.from_numpy(fft.ifftshift(self.flux))
+        instrument = Instrument(self.background, tuple(sigma**2 for sigma in self.blur), flux)
+        return fft.fftshift(instrument(torch.from_numpy(abs(spectrum) ** 2)).numpy())
 
     @cached_property
     def presented(self) -> Presented:

@@ -1,27 +1,32 @@
 """Phase retrieval: from a pattern and settings to an object and its figures."""
 
 import math
+import time
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from operator import index
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
 from ..common.devices import choose_device, float32_autograd
 from ..common.errors import INTERRUPTED, MAX_SEED, InputError, Interrupted, require_range
 from ..common.progress import Progress, silent
+from .algorithms.instrument_fit import MOST_VARIANCE
+from .algorithms.multistart import Multistart, OutOfTimeError
+from .algorithms.recipes import Recipe, as_recipes
+from .algorithms.starts import StartFrom
+from .algorithms.state import Iterate, Stage
 from .calibration import Calibration
-from .methods import METHODS, Method
-from .oversampling import undersampled_axes
+from .methods import following, recipes_of
+from .outcome import outcome
 from .pattern import Pattern
-from .restarts import Restarts
 from .result import Retrieval
-from .trust import assess
-from .verdict import Verdict
 
-_SPLITS = "magnitude-phase", "real-imaginary"
+_ROUNDS = 4
 
 
 @float32_autograd()
@@ -29,83 +34,99 @@ def retrieve(
     pattern: Pattern | ArrayLike,
     method: str = "auto",
     *,
+    recipe: Recipe | Sequence[Recipe] | Sequence[Stage] | None = None,
     split: str | None = None,
     support: ArrayLike | None = None,
     positive: bool = False,
+    start: ArrayLike | Retrieval | None = None,
+    blur: float | Sequence[float] | None = None,
     rounds: int | None = None,
+    time_limit: float | None = None,
     seed: int = 0,
     device: str = "auto",
     executor: Executor | None = None,
     progress: Progress = silent,
+    callback: Callable[[Iterate], None] | None = None,
 ) -> Retrieval:
     """The complex object behind centred intensities that are oversampled at least twice.
 
     `method` is auto, double-dip, dip, hes, raar or hio. The first two take a `split`:
     magnitude-phase for crystals, or real-imaginary for objects such as cells, whose real part is
-    not negative and whose imaginary part is small. A known `support` is not zero wherever the
-    object may be, in the object's pixels; a `positive` object is real and not negative. `rounds`
-    limits the restarts, which an `executor` plays side by side. Check `converged`.
+    not negative and whose imaginary part is small. Or give a `recipe` of your own, from the stages
+    in `pirates_fast.phasing`. A `callback` sees the iterates, except those on an `executor`.
 
-    Ctrl-C raises `Interrupted`, which holds the best object so far.
+    A known `support` is not zero wherever the object may be, in the object's pixels; a `positive`
+    object is real and not negative. A `start` is an earlier result, or an object in those pixels:
+    it is tried first, and the outcome takes its twin, position and phase. `blur` is the σ of the
+    partial coherence in pixels, for all axes or each; by default it is fitted.
+
+    Each round runs every recipe once. The search ends when an object converges, or after `rounds`,
+    or `time_limit` seconds. Check `converged`. Ctrl-C raises `Interrupted`, with the best so far.
     """
-    solver = _solver(method, split, support is not None or positive)
-    rounds = solver.rounds if rounds is None else index(rounds)
+    rounds = _ROUNDS if rounds is None else index(rounds)
     require_range("the number of rounds", rounds, 1, 10_000)
     require_range("the seed", seed, 0, MAX_SEED)
+    if time_limit is not None:
+        require_range("the time limit in seconds", time_limit, 1e-3, 1e9)
+    deadline = time.time() + (time_limit or math.inf)
+    if recipe is not None and (method != "auto" or split):
+        raise InputError("give a recipe, or a method and a split, but not both")
+    is_constrained = support is not None or positive
+    recipes = recipes_of(method, split, is_constrained) if recipe is None else as_recipes(recipe)
     pattern = pattern if isinstance(pattern, Pattern) else Pattern(pattern)
-    calibration = Calibration(pattern, bool(positive))
-    data = calibration.measurement(choose_device(device), support)
+    sigmas = None if blur is None else _sigmas(blur, len(pattern.shape))
+    settings: dict[str, Any] = {
+        "method": method if recipe is None else "recipe",
+        "split": split,
+        "blur": sigmas,
+    }
+    settings |= {
+        "support": support is not None,
+        "positive": bool(positive),
+        "start": start is not None,
+    }
+    settings |= {
+        "rounds": rounds,
+        "time_limit": time_limit and float(time_limit),
+        "seed": index(seed),
+    }
 
-    restarts = Restarts(data, solver, split, index(seed), progress)
-    settings = {"method": method, "split": split, "rounds": rounds, "seed": index(seed)}
-    settings |= {"support": support is not None, "positive": bool(positive)}
+    calibration = Calibration(pattern, bool(positive))
+    data = calibration.measurement(choose_device(device), support, sigmas)
+    first = None if start is None else calibration.internal(_start_array(start, pattern))
+    if first is not None and recipe is None:
+        recipes = following(StartFrom(first), recipes)
+    elif first is not None:
+        recipes = [replace(own, search=[StartFrom(first), *own.search]) for own in recipes]
+    unknown = {"background"} | ({"blur"} if blur is None else set())
+    unknown |= {"flux"} if len(pattern.shape) == 3 and pattern.monitor is None else set()
+
+    search = Multistart(data, recipes, unknown, deadline, progress, callback)
     with torch.autocast(data.device.type, enabled=False):
         try:
-            return _result(restarts.run(rounds, executor), restarts, calibration, settings)
+            search.run(rounds, index(seed), executor)
+        except OutOfTimeError:
+            search.salvage()
         except KeyboardInterrupt:
-            if not (best := restarts.so_far()):
+            search.salvage()
+            if not search.pool:
                 raise
-            result = _result(best, restarts, calibration, settings)
-            raise Interrupted(replace(result, failure=INTERRUPTED)) from None
+            result = outcome(search, calibration, first, settings)
+            trust = replace(result.trust, converged=False)
+            raise Interrupted(replace(result, failure=INTERRUPTED, trust=trust)) from None
+        return outcome(search, calibration, first, settings)
 
 
-def _result(
-    best: Verdict, restarts: Restarts, calibration: Calibration, settings: dict[str, Any]
-) -> Retrieval:
-    assert restarts.pool
-    last, data, failure = restarts.job, restarts.job.data, best.failure
-    trust, mode = assess(data, [best.x, *restarts.pool.x[1:]], calibration.pattern.voxel_size)
-    if failure and (axes := undersampled_axes(data)):
-        where = " and ".join(map(str, axes))
-        failure = f"too little oversampling along axis {where}, or noise alone; {failure}"
-    return Retrieval(
-        object=calibration.restored(best.x),
-        support=best.support.cpu().numpy(),
-        first_mode=calibration.restored(mode),
-        pattern=calibration.pattern,
-        r_factor=best.r_factor,
-        excess_r_factor=best.excess_r_factor,
-        disagreement=best.disagreement,
-        trust=trust,
-        photon_intensity=calibration.photon,
-        background=data.instrument.background * calibration.photon,
-        blur=tuple(math.sqrt(variance) for variance in data.instrument.variances),
-        failure=failure,
-        kind=last.kind if settings["method"] == "auto" else None,
-        rounds=last.number + 1,
-        backend=data.amplitude_loss.backend(best.x),
-        device=str(data.device),
-        settings=settings,
-    )
+def _sigmas(blur: float | Sequence[float], rank: int) -> tuple[float, ...]:
+    sigmas = np.ravel(blur).astype(float).tolist()
+    if len(sigmas) not in (1, rank):
+        raise InputError(f"the blur needs one number, or {rank}")
+    for sigma in sigmas:
+        require_range("the blur's sigma in pixels", sigma, 0, 2 * MOST_VARIANCE**0.5)
+    return tuple(sigmas * (rank // len(sigmas)))
 
 
-def _solver(method: str, split: str | None, constrained: bool) -> Method:
-    if method not in METHODS:
-        raise InputError(f"the method must be one of {', '.join(METHODS)}, not {method!r}")
-    if split is not None and split not in _SPLITS:
-        raise InputError(f"the split must be {' or '.join(_SPLITS)}, not {split!r}")
-    if split and not METHODS[method].has_splits:
-        raise InputError(f"only auto and double-dip take a split, and {method} does not")
-    if constrained and (method.endswith("dip") or split == "real-imaginary"):
-        raise InputError("deep priors take no support or positivity; use auto without a split")
-    return METHODS[method]
+def _start_array(start: ArrayLike | Retrieval, pattern: Pattern) -> np.ndarray:
+    if isinstance(start, Retrieval):
+        return start.object
+    return np.squeeze(start)

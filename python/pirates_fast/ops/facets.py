@@ -38,6 +38,7 @@ class FacetsLoss:
         self._data = intensities.float() * self._weights
         self._bases = [basis.to(self._data).contiguous() for basis in bases]
         self._places = [(torch.arange(n) - (n - 1) / 2).to(self._data) for n in shape]
+        self._scratch = torch.empty(0, dtype=torch.uint8, device="cpu")
         self._kernel = self._native(choose_backend(self._data.device, backend), shape)
         self.blur(0)
 
@@ -88,7 +89,6 @@ class FacetsLoss:
             or max(b.shape[1] for b in self._bases) > most_terms
         ):
             return None
-        self._scratch = torch.empty(0, dtype=torch.uint8, device="cpu")
         bases = [self._data.new_ones(1, 1), *self._bases][-3:]
         self._tables = [
             (

@@ -1,6 +1,7 @@
 """Retrievals in CXI, the HDF5 layout of coherent X-ray imaging, where PyNX puts things."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +13,15 @@ from ...common.errors import InputError, reading, require_version
 from ...common.files import atomic_path
 from ...common.hdf5_output import new_hdf5
 from ..result import Presented, Retrieval
-from ..trust import Trust
+from ..validation.trust import Trust
 from .cxi_pattern import store_pattern, stored_pattern
 from .nexus_groups import new_group, store, store_packed, values_of
 from .stored import RETRIEVAL_KEY
 
-VERSION = 1
+VERSION = 2
 SIGN = "pattern = |sum of object(r) exp(-i q.r)|^2, as in PyNX and numpy.fft; cohere's is conj"
 _CXI_VERSION = 150
+_EXTRAS, _DETECTOR = ("rival", "spread"), "instrument_1/detector_1"
 _PLAIN = "r_factor", "excess_r_factor", "disagreement", "photon_intensity", "background", "rounds"
 
 
@@ -29,6 +31,7 @@ def figures(result: Retrieval) -> dict[str, Any]:
         "converged": result.converged,
         "failure": result.failure or "",
         "kind": result.kind or "",
+        "flux": np.array(() if result.flux is None else result.flux, float),
         "blur": np.array(result.blur, float),
         "nb_point_support": result.support.sum(),
         "llk_poisson": trust.llk,
@@ -79,6 +82,11 @@ def write_cxi(result: Retrieval, path: Path | str, overwrite: bool = False) -> N
             device=result.device,
         )
         store_pattern(entry, pattern)
+        extras = {name: getattr(result, name) for name in _EXTRAS}
+        store_packed(image, **{name: shown.like(x) for name, x in extras.items() if x is not None})
+        if result.parasites is not None:
+            store_packed(entry[_DETECTOR], parasites=result.parasites.astype(np.uint8))
+        file["entry_last"] = h5py.SoftLink(entry.name)
 
 
 def read_retrieval(path: Path | str) -> Retrieval:
@@ -92,9 +100,10 @@ def read_retrieval(path: Path | str) -> Retrieval:
             values_of(image[f"process_1/{name}"]) for name in ("results", "configuration")
         )
         arrays = image["data"][()], image["first_mode"][()], image["support"][()] != 0
-        x, mode, support = Presented(
-            *arrays, made["removed_ramp"], made["shifts"], made["removed_phase"]
-        ).undone()
+        shown = Presented(*arrays, made["removed_ramp"], made["shifts"], made["removed_phase"])
+        x, mode, support = map(shown.undone, arrays)
+        extras: dict[str, Any] = {n: shown.undone(image[n][()]) for n in _EXTRAS if n in image}
+        parasites = file["entry_1"][_DETECTOR].get("parasites")
         names = (
             "llk_poisson",
             "free_llk_poisson",
@@ -108,12 +117,15 @@ def read_retrieval(path: Path | str) -> Retrieval:
             support=support,
             first_mode=mode,
             pattern=pattern,
-            trust=Trust(*(found[name] for name in names)),
+            trust=replace(Trust(*(found[name] for name in names)), converged=not found["failure"]),
             blur=tuple(found["blur"].tolist()),
             failure=found["failure"] or None,
             kind=found["kind"] or None,
             backend=made["backend"],
             device=made["device"],
             settings=json.loads(made["settings"]),
+            flux=found["flux"] if len(found.get("flux", ())) else None,
+            parasites=None if parasites is None else parasites[()] != 0,
+            **extras,
             **{name: found[name].item() for name in _PLAIN},
         )

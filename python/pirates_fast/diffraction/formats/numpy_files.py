@@ -16,6 +16,8 @@ def write_npz(result: Retrieval, path: Path | str, overwrite: bool = False) -> N
     """`obj` and `support`, as PyNX names them, with the voxel size and the figures of the fit."""
     shown, sizes = result.presented, np.array(result.pattern.voxel_size, float)
     arrays = {"obj": shown.object, "support": shown.support, "voxel_size": sizes}
+    if result.rival is not None:
+        arrays["rival"] = shown.like(result.rival)
     _save(
         arrays | figures(result) | {"sign_convention": SIGN, RETRIEVAL_KEY: VERSION},
         path,
@@ -24,10 +26,12 @@ def write_npz(result: Retrieval, path: Path | str, overwrite: bool = False) -> N
 
 
 def write_crystal(crystal: Crystal, path: Path | str, overwrite: bool = False) -> None:
-    """`data`, `truth` and `dislocations`, and `mask` if there is a beamstop."""
+    """`data`, `truth` and `dislocations`, with any beamstop's `mask` and drift's `monitor`."""
     arrays = vars(crystal) | {CRYSTAL_KEY: CRYSTAL_VERSION}
     if not crystal.mask.any():
         del arrays["mask"]
+    if crystal.monitor is None:
+        del arrays["monitor"]
     _save(arrays, path, overwrite)
 
 

@@ -16,7 +16,7 @@ def smooth_phase(
 ) -> np.ndarray:
     """A field whose range within the crystal is `span`, once its mean slope is removed.
 
-    `axes` are the crystal's own coordinates, in units of its radius; a substrate lies below the first.
+    `axes` are the crystal's own, in units of its radius. A substrate lies below the first.
     """
     rank = len(axes)
     if form == "quadratic":

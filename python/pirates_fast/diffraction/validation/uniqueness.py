@@ -6,8 +6,8 @@ import torch
 from scipy.ndimage import binary_dilation
 from torch import Tensor
 
-from .arrays import frequencies, power
-from .measurement import Measurement
+from ..arrays import frequencies, power
+from ..measurement import Measurement
 
 _FEWEST_PIXELS = 5
 _MOST_SKIRT, _MOST_OUTSIDE = 0.006, 0.02  # of the energy: just outside the support, and anywhere

@@ -6,9 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .analysis.comparison import aligned
-from .arrays import frequencies, occupied
-from .measurement import Measurement
+from ..analysis.comparison import aligned
+from ..arrays import frequencies, occupied
+from ..measurement import Measurement
+from ..pattern import Pattern
+from .held_out import deviances
 
 _MOST_STARTS, _WORSE = 4, 1.25  # a start is left out if its free deviance is this much higher
 _SHELLS = 32
@@ -24,10 +26,14 @@ class Trust:
     frequencies: np.ndarray  # of the PRTF's shells, in cycles per unit
     prtf: np.ndarray
     unit: str  # nm, or pixel if the voxel size is unknown
+    converged: bool = True
 
     @property
     def resolution(self) -> float:
-        """The full period, in `unit`, at which the PRTF first falls to 1/e; else the shortest."""
+        """The full period, in `unit`, at which the PRTF first falls to 1/e; else the shortest.
+        It is NaN for an object that has not converged."""
+        if not self.converged:
+            return np.nan
         frequency, prtf = self.frequencies, self.prtf
         fallen = np.flatnonzero((prtf < 1 / np.e) & (np.maximum.accumulate(prtf) >= 1 / np.e))
         if not len(fallen):
@@ -39,19 +45,19 @@ class Trust:
     def summary(self) -> str:
         unit = "pixels" if self.unit == "pixel" else self.unit
         limit = " or finer" * bool(self.prtf[-1] >= 1 / np.e)
+        resolution = f"; PRTF resolution {self.resolution:.3g} {unit}{limit}" * self.converged
         return (
             f"free log-likelihood {self.free_llk:.4g} (fitted {self.llk:.4g}); "
-            f"first mode {self.mode_weights[0]:.1%} of {len(self.mode_weights)} starts; "
-            f"PRTF resolution {self.resolution:.3g} {unit}{limit}"
+            f"first mode {self.mode_weights[0]:.1%} of {len(self.mode_weights)} starts{resolution}"
         )
 
 
 def assess(
-    data: Measurement, ranked: list[Tensor], voxel_size: tuple[float | None, ...]
-) -> tuple[Trust, Tensor]:
-    """The figures, and the first mode of the best starts."""
+    data: Measurement, ranked: list[Tensor], pattern: Pattern
+) -> tuple[Trust, Tensor, Tensor]:
+    """The figures; the first mode of the best starts; and their RMS difference from the best."""
     starts = [data.scaled(x).nan_to_num() for x in ranked[:_MOST_STARTS]]
-    (llk, free), *others = (data.deviances(x) for x in starts)
+    (llk, free), *others = (deviances(data, data.expected(x)) for x in starts)
     good = [n for n, (_, own) in enumerate(others, 1) if n == 1 or own < _WORSE * free]
     best, box = starts[0], occupied(torch.stack([starts[n] for n in (0, *good)]))[1:]
     reference = best[box].cpu().numpy()
@@ -61,13 +67,16 @@ def assess(
     first = mixtures[:, -1] * np.exp(-1j * np.angle(mixtures[0, -1])) / np.sqrt(len(stack))
     mode = torch.zeros_like(best)
     mode[box] = torch.from_numpy(np.tensordot(first, stack, 1)).to(mode)
+    spread = torch.zeros_like(best.real)
+    squares = np.square(abs(stack - reference)).sum(0) / max(1, len(stack) - 1)
+    spread[box] = torch.from_numpy(np.sqrt(squares)).to(spread)
 
-    sizes = [1e9 * size for size in voxel_size if size]
+    sizes = [1e9 * size for size in pattern.voxel_size if size]
     known = len(sizes) == len(data.shape)
     mean = torch.from_numpy(stack.mean(0)).to(best)
     shells, prtf = _transfer(data, mean, sizes if known else [1.0] * len(data.shape))
     weights = energies[::-1].clip(0) / max(energies.sum(), 1e-300)
-    return Trust(llk, free, weights, shells, prtf, "nm" if known else "pixel"), mode
+    return Trust(llk, free, weights, shells, prtf, "nm" if known else "pixel"), mode, spread
 
 
 def _transfer(data: Measurement, mean: Tensor, sizes: list[float]) -> tuple[np.ndarray, np.ndarray]:
@@ -75,7 +84,7 @@ def _transfer(data: Measurement, mean: Tensor, sizes: list[float]) -> tuple[np.n
     square = torch.zeros(())
     for count, size in zip(data.shape, sizes, strict=True):
         square = square[..., None] + (frequencies(count) / (count * size)) ** 2
-    highest, measured = 0.5 / max(sizes), data.counts.cpu() > 0
+    highest, measured = 0.5 / max(sizes), (data.counts * data.fitted).cpu() > 0
     shell = (square.sqrt_() * (_SHELLS / highest)).long().clamp_(max=_SHELLS)[measured]
     model, counts = (
         np.bincount(shell, x.cpu()[measured].sqrt(), _SHELLS + 1)[:-1]

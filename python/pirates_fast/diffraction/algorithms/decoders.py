@@ -1,4 +1,4 @@
-"""Untrained generators of 2D and 3D complex objects, for batches of independent starts."""
+"""Untrained decoders of 2D and 3D complex objects, for batches of independent starts."""
 
 import math
 from abc import ABC, abstractmethod
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .arrays import Shape, along_axes, per_item
+from ..arrays import Shape, along_axes, level_of, per_item
 
 _CHANNELS, _LAYERS = 6, 4
 _WEIGHT_RATE = 0.0015
@@ -22,7 +22,7 @@ class Pace(NamedTuple):
     rate: float  # of the coarsest map
     ratio: float  # of each map's rate to that of the one before
     decay: float  # of the maps, at each step, which keeps the output responsive
-    momentum: float
+    momentum: float = 0.0
 
 
 class Decoder:
@@ -92,10 +92,25 @@ class ObjectModel(ABC):
         self.decoders = [Decoder(starts, n, shape, pace, random, device) for n, pace in self.parts]
         self.log_scale = torch.full((starts,), math.log(scale), device=device, requires_grad=True)
         self._dome = _dome(shape).to(device)
+        self._offsets: list[Tensor] = []
+
+    def begin_at(self, x: Tensor) -> None:
+        """From now on the decoders only add to these objects."""
+        level = level_of(x.abs())
+        wanted = self.outputs_for(x / per_item(level, x))
+        self._offsets = [
+            goal - now.detach() for goal, now in zip(wanted, self._outputs(), strict=True)
+        ]
+        self.log_scale = level.log().requires_grad_()
+
+    def _outputs(self) -> list[Tensor]:
+        return [output for decoder in self.decoders for output in decoder().unbind(1)]
 
     def __call__(self, softness: float) -> tuple[Tensor, Tensor]:
         """The objects, and their magnitudes before scaling."""
-        outputs = [output for decoder in self.decoders for output in decoder().unbind(1)]
+        outputs = self._outputs()
+        for number, offset in enumerate(self._offsets):
+            outputs[number] = outputs[number] + offset
         re, im, magnitude = self.combine(outputs, softness)
         scale = per_item(self.log_scale.exp(), re)
         return torch.complex(re * scale, im * scale), magnitude
@@ -103,6 +118,10 @@ class ObjectModel(ABC):
     @abstractmethod
     def combine(self, outputs: list[Tensor], softness: float) -> tuple[Tensor, Tensor, Tensor]:
         """The real part, the imaginary part and the magnitude."""
+
+    @abstractmethod
+    def outputs_for(self, x: Tensor) -> list[Tensor]:
+        """Those that `combine` turns into about these objects, of typical magnitude 1."""
 
     def grow(self, chosen: Tensor, shape: Shape) -> None:
         """Keep some of the starts, and give them this finer shape at the same energy."""
@@ -121,8 +140,8 @@ class MagnitudePhase(ObjectModel):
     """G₁ exp(i G₂). The phase is the angle of a 2-vector, so it can hold a dislocation's vortex."""
 
     parts: Sequence[tuple[int, Pace]] = (
-        (1, Pace(0.8, 0.65, 0.0022, 0.9)),
-        (2, Pace(0.07, 0.84, 0.011, 0.0)),
+        (1, Pace(rate=0.8, ratio=0.65, decay=0.0022, momentum=0.9)),
+        (2, Pace(rate=0.07, ratio=0.84, decay=0.011)),
     )
 
     def combine(self, outputs: list[Tensor], softness: float) -> tuple[Tensor, Tensor, Tensor]:
@@ -131,21 +150,30 @@ class MagnitudePhase(ObjectModel):
         factor = magnitude * (re**2 + im**2 + softness**2).rsqrt()
         return re * factor, im * factor, magnitude
 
+    def outputs_for(self, x: Tensor) -> list[Tensor]:
+        return [x.abs().logit(0.02) - 4.5 * self._dome, 2 * x.sgn().real, 2 * x.sgn().imag]
+
 
 class RealImaginary(ObjectModel):
     """G₁ + i G₂, with a real part that is not negative and an imaginary part that learns slowly."""
 
-    parts = (1, Pace(0.05, 0.84, 0.002, 0.0)), (1, Pace(0.03, 0.84, 0.01, 0.0))
+    parts = (
+        (1, Pace(rate=0.05, ratio=0.84, decay=0.002)),
+        (1, Pace(rate=0.03, ratio=0.84, decay=0.01)),
+    )
 
     def combine(self, outputs: list[Tensor], softness: float) -> tuple[Tensor, Tensor, Tensor]:
         re = functional.softplus(outputs[0] + self._dome, beta=8)
         return re, 0.2 * outputs[1] * torch.tanh(3 * re), re
 
+    def outputs_for(self, x: Tensor) -> list[Tensor]:
+        return [(8 * x.real.clamp(0.01, 10)).expm1().log() / 8 - self._dome, 5 * x.imag]
+
 
 class Single(MagnitudePhase):
     """One generator, and so one pace, for both the magnitude and the phase."""
 
-    parts = ((3, Pace(0.3, 0.78, 0.003, 0.4)),)
+    parts = ((3, Pace(rate=0.3, ratio=0.78, decay=0.003, momentum=0.4)),)
 
 
 def resized(x: Tensor, shape: Sequence[int]) -> Tensor:

@@ -1,0 +1,1 @@
+"""The stages that phase a pattern, and the scheduler that runs recipes of them."""

@@ -1,0 +1,212 @@
+"""The double prior at its smallest: a faceted body for the magnitude, a polynomial for the phase.
+
+A curved phase acts as a lens, and free pixels collapse onto its focus. These generators cannot.
+They start as a ball with a quadratic phase, and are fitted to a blurred pattern, which has few
+minima. As the blur fades the polynomial gains terms, and the worse starts are dropped.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ...ops.facets import STEEPEST, FacetsLoss
+from ...ops.facets_twin import faceted
+from ..arrays import Shape, best_first, frequencies, padded, resampled
+from ..measurement import Measurement
+from .batches import binning
+from .polynomials import legendre, orthonormal, places
+from .starts import within
+from .state import State
+
+_SIDES = {
+    2: (32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192),
+    3: (16, 20, 24, 28, 32, 40, 48),
+}
+_SHARE = 0.97  # of the photons along each axis, which the generators' grid is made to hold
+_ROOM = 1.15  # the least width of that grid, over the object's
+_FINALISTS = 16  # starts, which fill one vector of the kernel
+_CHECKS = 10  # steps between changes of the blur and the rates
+
+
+@dataclass(frozen=True)
+class Facets:
+    """Lengths are in half widths of the generators' array, and phases in radians."""
+
+    starts: int = 64
+    steps: int = 200
+    planes: tuple[int, int] = (18, 26)  # in 2D and in 3D
+    degree: tuple[int, int] = (8, 7)  # that the phase reaches, likewise
+    blur: tuple[float, float] = (2.0, 1.0)  # its first σ, in speckles, likewise
+    widening: float = 1.2  # of the part of the pattern that is fitted
+    vortices: bool = False  # multiply by a second polynomial, complex, whose zeros are dislocations
+    keep: int = 4
+    bumps: float = 0.35  # the share of starts whose phase is first a bump, as an inclusion gives
+    floor: float = 0.1  # pixels that are fainter than this share of the mean are muted
+    radius: tuple[float, float] = (0.6, 0.85)  # the range of the first balls'
+    plane_rate: float = 0.025
+    height_rate: float = 0.015
+    phase_rate: float = 0.4
+    vortex_rate: float = 0.2
+
+    def __call__(self, state: State) -> State:
+        whole, sides = state.data, _SIDES[len(state.data.shape)]
+        factors = binning(whole)
+        data = whole.binned(factors)
+        extent = whole.autocorrelation.extent
+        strides = [max(2, int(n / (_ROOM * e))) for n, e in zip(data.shape, extent, strict=True)]
+        wanted = [self.widening * w / s for w, s in zip(data.widths(_SHARE), strides, strict=True)]
+        coarse, fine = (
+            tuple(next((side for side in sides if side >= scale * n), sides[-1]) for n in wanted)
+            for scale in (1, 1.4)
+        )
+        fields = [stride * factor for stride, factor in zip(strides, factors, strict=True)]
+        fit = _Fit(self, state, data, strides, fields, coarse)
+        # Successive halving: all the starts, the better half, and then the best on a finer grid.
+        fit.descend(coarse, 0.0, 0.5, self.starts // 2)
+        fit.descend(coarse, 0.5, 1.0, _FINALISTS)
+        fit.descend(fine, 1.0, 1.3, self.keep)
+        x = torch.stack([whole.scaled(one) for one in fit.objects(fine, self.keep)])
+        return state.with_objects(x if whole.support is None else within(x, whole.support))
+
+
+class _Fit:
+    """Adam on rows of parameters: each plane's normal and height, then the polynomials' terms."""
+
+    def __init__(
+        self,
+        settings: Facets,
+        state: State,
+        data: Measurement,
+        strides: list[int],
+        fields: list[int],
+        shape: Shape,
+    ) -> None:
+        self._settings, self._state, self._data = settings, state, data
+        self._strides, self._fields, self._rank = strides, fields, len(shape)
+        self._planes, self._degree, self._blur = (
+            int(settings.planes[self._rank - 2]),
+            int(settings.degree[self._rank - 2]),
+            settings.blur[self._rank - 2],
+        )
+        self._has_vector = settings.vortices or data.positive
+        self._basis = orthonormal(self._rank, self._degree)
+        self._series, order = self._basis.series.to(data.device), self._basis.orders
+        others = 2 * self._has_vector
+        plane = torch.tensor([settings.plane_rate] * self._rank + [settings.height_rate])
+        rates = [plane.repeat(self._planes), settings.phase_rate * (order.clamp(min=2) / 2) ** -0.5]
+        self._rates = torch.cat([*rates, *[torch.full_like(order, settings.vortex_rate)] * others])
+        self._orders = torch.cat([0 * rates[0], order, *[2 * order] * others])
+        self._rows = self._drawn(order, self._sampled(shape)[0].cpu()).to(data.device)
+        if data.positive:
+            # The phase stays flat, and the real part of the second polynomial is the density.
+            for values in self._rates[None], self._rows:
+                values[:, len(rates[0]) :].unflatten(1, (3, -1))[:, ::2] = 0
+            self._rows[:, len(rates[0]) + len(order) :][:, : self._rank + 1] = torch.eye(
+                self._rank + 1
+            )[0]
+        self._momentum, self._variance = torch.zeros_like(self._rows), torch.zeros_like(self._rows)
+        self._steps = 0
+
+    def _drawn(self, order: Tensor, pattern: Tensor) -> Tensor:
+        """Balls whose phases bend about enough to give the pattern its width."""
+        own, random, rank = self._settings, self._state.random, self._rank
+        turns = torch.linalg.qr(torch.randn(own.starts, rank, rank, generator=random))[0]
+        radii = torch.empty(own.starts, 1, 1).uniform_(*own.radius, generator=random)
+        planes = torch.cat(
+            [_directions(self._planes, rank) @ turns, radii.expand(-1, self._planes, 1)], 2
+        )
+        squares = torch.cartesian_prod(*map(frequencies, pattern.shape)).square().sum(1)
+        slope = math.pi * (squares * pattern.flatten() / pattern.sum()).sum().sqrt().nan_to_num()
+        sizes = slope * (0.17 * (order == 2) + 0.025 * (order == 3) + 0.025 * (order == 4))
+        terms = torch.randn(own.starts, 1 + 2 * self._has_vector, len(order), generator=random)
+        terms[:, 0] *= sizes * torch.rand(own.starts, 1, generator=random)
+        count = round(own.bumps * own.starts)
+        middles = 0.12 * torch.randn(count, 1, rank, generator=random)
+        widths = torch.empty(count, 1).uniform_(0.22, 0.55, generator=random)
+        distances = (self._basis.points - middles).square().sum(2)
+        bumps = self._basis.terms_of((-distances / (2 * widths**2)).exp()) * (order >= 2)
+        # A term's RMS slope grows with its order.
+        heights = slope / (2.3 * bumps * order).norm(dim=1, keepdim=True)
+        terms[:count, 0] = bumps * heights
+        terms[:, 1:] *= 3.0 * (order <= 1)
+        return torch.cat([planes.flatten(1), terms.flatten(1)], 1)
+
+    def _sampled(self, shape: Shape) -> tuple[Tensor, Tensor]:
+        """Every second pixel or so, and its weight. The grid may reach beyond the detector."""
+        signal, weights = self._data.signal, self._data.fitted
+        for axis, (side, stride) in enumerate(zip(shape, self._strides, strict=True)):
+            size, wanted = signal.shape[axis], (stride * frequencies(side)).to(signal.device)
+            signal, weights = (x.index_select(axis, wanted % size) for x in (signal, weights))
+            weights.movedim(axis, 0)[(wanted + size // 2) // size != 0] = False
+        return signal * weights, weights
+
+    def _split(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """A view of the planes, and the Legendre series."""
+        count = self._planes * (self._rank + 1)
+        series = rows[:, count:].unflatten(1, (-1, len(self._series))) @ self._series
+        planes = rows[:, :count].unflatten(1, (self._planes, -1))
+        return planes, series.unflatten(2, (self._degree + 1,) * self._rank)
+
+    def descend(self, shape: Shape, begin: float, end: float, kept: int) -> None:
+        own, device = self._settings, self._rows.device
+        bases = [legendre(side, self._degree) for side in shape]
+        loss = FacetsLoss(*self._sampled(shape), bases, own.floor)
+        scales = (
+            STEEPEST * min(shape) / 2 * torch.tensor([*(2 / n for n in shape), -1], device=device)
+        )
+        first = round(begin * own.steps)
+        for step in range(first, max(first + 1, round(end * own.steps))):
+            if (step - first) % _CHECKS == 0:
+                done = step / own.steps
+                loss.blur(self._blur * max(0, 1 - done / 0.6))
+                grown = self._orders <= 2 + (self._degree - 2) * done / 0.5
+                rates = (self._rates * grown * min(1, max(0.08, 1.3 * (1.35 - done) ** 2))).to(
+                    device
+                )
+                self._state.report(self._rows[:0], "Facets", done / 1.3)
+            planes, series = self._split(self._rows)
+            values, of_planes, of_series = loss(planes * scales, series)
+            normals, of_planes = planes[..., :-1], of_planes * scales
+            of_planes[..., :-1] -= normals * (of_planes[..., :-1] * normals).sum(2, keepdim=True)
+            of_terms = of_series.flatten(2) @ self._series.T
+            gradient = torch.cat([of_planes.flatten(1), of_terms.flatten(1)], 1)
+            gradient = gradient.div_(values[:, None]).nan_to_num_(0, 0, 0)
+            self._steps += 1
+            self._momentum.lerp_(gradient, 0.1)
+            self._variance.lerp_(gradient.square_(), max(0.08, 1 / self._steps))
+            self._rows.addcdiv_(rates * self._momentum, self._variance.sqrt() + 1e-8, value=-1)
+            normals /= normals.norm(dim=2, keepdim=True)
+            planes[..., -1].clamp_(0.02, 1.3)
+        best = best_first(values)[: max(kept, own.keep)]
+        self._rows, self._momentum, self._variance = (
+            x[best] for x in (self._rows, self._momentum, self._variance)
+        )
+        self._state.report(self.objects(shape, 1), "Facets", end / 1.3)
+
+    def objects(self, shape: Shape, count: int) -> Tensor:
+        """The best, periodic on the whole pattern's grid, and on any scale."""
+        whole, device = self._state.data, self._rows.device
+        sides = [
+            max(n, size // f) for n, size, f in zip(shape, whole.shape, self._fields, strict=True)
+        ]
+        planes, series = self._split(self._rows[:count])
+        signs = torch.tensor([1.0] * self._rank + [-1], device=device)
+        x = faceted(
+            planes * signs * STEEPEST * max(sides) / 2,
+            series,
+            [places(side).to(device) for side in sides],
+            [legendre(side, self._degree).to(device) for side in sides],
+        )
+        wide = tuple(side * field for side, field in zip(sides, self._fields, strict=True))
+        return resampled(padded(x, wide), whole.shape)
+
+
+def _directions(count: int, rank: int) -> Tensor:
+    """Evenly spread over a circle, or along a Fibonacci spiral over a sphere."""
+    share = (torch.arange(count) + 0.5) / count
+    if rank == 2:
+        return torch.view_as_real(torch.polar(torch.ones(count), 2 * math.pi * share))
+    ring = torch.polar(2 * (share * (1 - share)).sqrt(), math.pi * (3 - 5**0.5) * count * share)
+    return torch.stack([1 - 2 * share, ring.real, ring.imag], 1)

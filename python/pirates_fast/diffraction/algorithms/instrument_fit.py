@@ -1,0 +1,72 @@
+"""The background, blur and flux that best explain the fitted pixels, given an object."""
+
+from collections.abc import Set
+from dataclasses import replace
+
+import torch
+from scipy import optimize
+from torch import Tensor
+
+from ..instrument import Instrument
+from ..measurement import Measurement
+
+_MOST_SAMPLES = 40_000
+_OUTLYING = 20.0  # the χ² past which a pixel counts for less, so that no few bright ones rule
+MOST_VARIANCE = 2.0  # of the blur, in pixels²
+_FLUX_RANGE = 0.05, 20.0
+_STEADY = 30.0  # photons by which each frame's flux is tied to its present value
+
+
+def refitted(data: Measurement, sharp: Tensor, terms: Set[str], muting: float = 0.1) -> Instrument:
+    """After a step on these terms, for an object of these intensities. Pixels that are fainter
+    than `muting` count for less."""
+    own = data.instrument
+    if not bool(sharp.isfinite().all() & sharp.any()):
+        return own
+    blurred = own.blur(sharp)
+    if "flux" in terms:
+        own = replace(own, flux=_flux(data, blurred))
+    if not terms & {"background", "blur"}:
+        return own
+    at = torch.nonzero(data.fitted.flatten())[:, 0]
+    at = at[:: 1 + 2 * (len(at) // (2 * _MOST_SAMPLES))]
+    exposure, variances = own.exposure(sharp), own.variances or (0.0,) * sharp.ndim
+    # A little more blur along an axis adds half the second difference.
+    bends = ((blurred.roll(1, k) + blurred.roll(-1, k)) / 2 - blurred for k in range(sharp.ndim))
+    columns = [(exposure * term).flatten()[at] for term in (blurred, *bends)]
+    design = torch.stack([*columns, torch.ones_like(columns[0])], 1).cpu().double()
+    model = design[:, 0] + own.background
+    residual, variance = data.counts.flatten()[at].cpu() - model, model + muting
+    weights = 1 / (variance + residual**2 / _OUTLYING)
+    limits = [(-0.5, 0.5)]
+    limits += [(-v, min(0.3, MOST_VARIANCE - v)) if "blur" in terms else (0, 0) for v in variances]
+    limits += [(-own.background, torch.inf) if "background" in terms else (0, 0)]
+    steps = _bounded_step(design * weights.sqrt()[:, None], residual * weights.sqrt(), limits)
+    widths = tuple(max(0.0, v + step) for v, step in zip(variances, steps[1:-1], strict=True))
+    background = max(0.0, own.background + steps[-1])
+    return replace(own, background=background, variances=widths if any(widths) else ())
+
+
+def _bounded_step(design: Tensor, wanted: Tensor, limits: list[tuple[float, float]]) -> list[float]:
+    low, high = torch.tensor(limits, dtype=torch.float64).T
+    norms = design.norm(dim=0)
+    free = (high > low) & (norms > 0)
+    square = torch.linalg.qr(torch.cat([design[:, free] / norms[free], wanted[:, None]], 1), "r")[1]
+    bounds = [(limit * norms)[free].numpy() for limit in (low, high)]
+    found = optimize.lsq_linear(square[:, :-1].numpy(), square[:, -1].numpy(), bounds, "bvls").x
+    steps = torch.zeros_like(low)
+    steps[free] = torch.from_numpy(found) / norms[free]
+    return steps.tolist()
+
+
+def _flux(data: Measurement, blurred: Tensor) -> Tensor:
+    """Each frame's counts over its model's, with all well-lit pixels about equal. The object bends
+    to fit the brightest, whatever the flux."""
+    own = data.instrument
+    before = own.exposure(blurred).expand(len(blurred), 1, 1)
+    model = blurred * before
+    residual = data.counts - own.background - model
+    weights = data.fitted / (1 + own.background + (model + residual.abs()) / 100)
+    gain, total = ((weights * x).sum((1, 2)) for x in (residual, model))
+    flux = before.flatten() * (1 + gain / (total + _STEADY))
+    return (flux / flux.median()).clamp(*_FLUX_RANGE).cpu()

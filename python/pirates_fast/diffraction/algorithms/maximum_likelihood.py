@@ -1,0 +1,131 @@
+"""The most probable objects under the Poisson likelihood and a penalty."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from ...ops.descent import PenalisedDescent
+from ...ops.descent_twin import Penalty
+from ..arrays import level_of, made_real, occupied, per_item, power
+from ..instrument import Instrument
+from ..measurement import Measurement
+from .polynomials import carrier
+from .state import Constraint, State, between
+
+_UPDATES = 20  # of the likelihood's muting, and of the instrument, in a whole annealing
+_LEAST_MUTING = 0.03  # photons
+_MOST_EXACT = 2**19  # pixels, past which the gradient under a blur is too dear to take exactly
+_WARM_UP = 10  # steps
+_RESUMED = 0.55  # the share of the annealing that a fitted object does not repeat
+
+_EVEN = Penalty(
+    sparsity=0.5,
+    sparsity_width=0.02,
+    edges=0.3,
+    edge_width=0.05,
+    bending=0.7,
+    kinks=0.15,
+    bending_width=0.09,
+    excess=15.0,
+)
+
+
+@dataclass(frozen=True)
+class MaximumLikelihood:
+    """Adam on the objects' pixels. Pairs are first and last values.
+
+    The fit is annealed: it starts as if the pattern had few photons, so that the penalty sets the
+    shape and the bright pixels the phases, and lets the faint pixels in by stages.
+    """
+
+    penalty: Penalty = _EVEN
+    extra: Callable[[Tensor], Tensor] | None = None  # nats of each object, of typical magnitude 1
+    constraint: Constraint | None = None
+    positive: bool = False  # the object is real and not negative
+    steps: int = 600
+    begin: float = 0.0  # the share of the steps that is left out; the first melt fine detail
+    rate: tuple[float, float] = (0.55, 0.01)  # over the typical magnitude
+    photons: tuple[float, float] = (12, 1e4)  # the most that count, for a typical pixel
+    muting: float = 2.0  # fainter pixels of the pattern, in those photons, count for less
+    tightening: float = 6.0  # of the sparsity over the last quarter, which clears the surroundings
+    widening: float = 4.0  # of the penalty's widths at first, which makes it nearly convex
+    strain_degree: int = 0  # the penalty ignores a polynomial phase of this degree
+    refit: Callable[[Measurement, Tensor, float], Instrument] | None = None  # to the first object
+    kind: str = "crystal"  # the name of this model of the object
+
+    def resumed(self) -> "MaximumLikelihood":
+        """For objects that are fitted already, on more of the pattern or another instrument."""
+        return replace(self, begin=max(self.begin, _RESUMED))
+
+    def __call__(self, state: State) -> State:
+        data, x = state.data, state.windowed()
+        box, first = occupied(x), round(self.begin * self.steps)
+        inside = None if data.support is None else data.support[box[1:]]
+        is_real, bend = data.positive or self.positive, None
+        if (is_real or self.penalty.imaginary) and any(data.centre):
+            bend = data.ramp(x)[box[1:]]
+        elif self.strain_degree and not is_real:
+            bend = (1j * torch.stack([carrier(one, self.strain_degree) for one in x[box]])).exp()
+        descent = PenalisedDescent(made_real(x[box] if bend is None else x[box] * bend.conj()))
+        interval = max(1, self.steps // _UPDATES // (3 if self.refit else 1))
+        for step in range(first, self.steps):
+            done, now = step / self.steps, descent.x if bend is None else descent.x * bend
+            photons = between(self.photons, done)
+            if (step - first) % interval == 0:
+                state.report(now, "MaximumLikelihood", done)
+                level = level_of(power(now).sqrt())
+                typical = float(level.nanmedian().nan_to_num())
+                muting = max(_LEAST_MUTING, self.muting * typical**2 / photons)
+                if self.refit:
+                    data = data.under(self.refit(data, now[0], muting))
+                likelihood = _likelihood_gradient(data, now, muting)
+            gradient = likelihood(now)
+            if self.extra:
+                gradient += self._extra_gradient(now, level, photons)
+            if bend is not None:
+                gradient *= bend.conj()
+            rate = between(self.rate, done) * min(1, (step - first + 1) / _WARM_UP)
+            descent.step(gradient, level, self._softened(done), rate, photons)
+            if inside is not None:
+                descent.x *= inside
+            if is_real:
+                descent.x.copy_(descent.x.real.relu())
+            if self.constraint and bend is None:
+                descent.x.copy_(self.constraint(descent.x))
+            elif self.constraint and bend is not None:
+                descent.x.copy_(self.constraint(descent.x * bend) * bend.conj())
+        x = torch.zeros_like(x)
+        x[box] = descent.x if bend is None else descent.x * bend
+        return replace(state, data=data, objects=x, support=None)
+
+    def _softened(self, done: float) -> Penalty:
+        own, wide = self.penalty, self.widening ** max(0, 1 - 1.3 * done)
+        return own._replace(
+            sparsity=own.sparsity * self.tightening ** max(0, 4 * done - 3),
+            sparsity_width=own.sparsity_width * wide,
+            edge_width=own.edge_width * wide,
+            bending_width=own.bending_width * wide**0.3,
+        )
+
+    def _extra_gradient(self, x: Tensor, level: Tensor, photons: float) -> Tensor:
+        """In the likelihood's units, which the descent weights."""
+        assert self.extra
+        z = (x / per_item(level, x)).requires_grad_()
+        gradient = torch.autograd.grad(self.extra(z).sum(), z)[0]
+        return gradient / per_item(torch.minimum(level, photons / level), x)
+
+
+def _likelihood_gradient(data: Measurement, x: Tensor, muting: float) -> Callable[[Tensor], Tensor]:
+    """For objects near these."""
+    if not any(data.instrument.variances):
+        loss = data.poisson_loss(muting)
+        return lambda batch: loss.loss_and_gradient(batch)[1]
+    if data.counts.numel() <= _MOST_EXACT:
+        return partial(data.blurred_gradient, muting=muting)
+    losses = [data.poisson_loss(muting, one.nan_to_num()) for one in x]
+    return lambda batch: torch.stack(
+        [loss.loss_and_gradient(one)[1] for loss, one in zip(losses, batch, strict=True)]
+    )

@@ -1,0 +1,123 @@
+"""Projection algorithms, and shrinkwrap."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from ..arrays import blurred, level_of, made_real, per_item, power
+from .batches import RandomStarts
+from .state import Constraint, State, between
+
+_BURST = 20  # steps between updates of the support, and between uses of a constraint
+_MEMORY = 0.6  # of the earlier images in the one that sets the support
+
+SupportUpdate = Callable[[Tensor, float], Tensor]
+"""Maps a running mean of each |object|², and the share of the stage that is done, to supports."""
+
+
+@dataclass(frozen=True)
+class Shrinkwrap:
+    """Where the blurred magnitude exceeds a threshold. Each start has its own."""
+
+    sigma: tuple[float, float] = (1.5, 0.6)  # in pixels, at first and at last
+    thresholds: tuple[float, float] = (0.25, 0.42)  # their range, over the typical magnitude
+
+    def __call__(self, image: Tensor, done: float) -> Tensor:
+        smooth, (low, high) = blurred(image, between(self.sigma, done)).sqrt_(), self.thresholds
+        # From the middle of the range outwards, since ranked starts come best first.
+        places = (0.5 + 0.618 * torch.arange(len(image), device=image.device)) % 1
+        return smooth > per_item((low + (high - low) * places) * level_of(smooth), image)
+
+
+@dataclass(frozen=True)
+class _Projections(ABC):
+    steps: int
+    support: SupportUpdate | None = None  # by default the support stays as it is
+    constraint: Constraint | None = None
+
+    @abstractmethod
+    def outside(self, done: float) -> tuple[float, float]:
+        """The factors of the object and of its projection, outside the support."""
+
+    def __call__(self, state: State) -> State:
+        state = state if len(state.objects) else RandomStarts()(state)
+        data, x = state.data, state.periodic()
+        loss, image, support = data.amplitude_loss, power(x), state.support
+        ramp = data.ramp(x) if data.positive else x.new_ones(())
+        if support is None:
+            support = _allowed(state, (self.support or Shrinkwrap())(image, 0))
+        for step in range(0, self.steps, _BURST):
+            done = min(1, step / max(1, self.steps - _BURST))
+            loss.iterate(x, support, *self.outside(done), min(_BURST, self.steps - step))
+            if data.positive:
+                x.copy_(made_real(x * ramp.conj(), x * ramp.conj() * support).real * ramp)
+            if self.constraint:
+                x = torch.where(support, self.constraint(x * support).to(x.dtype), x).contiguous()
+            if self.support:
+                found = loss.project(x)
+                image.lerp_(
+                    (found * ramp.conj()).real.relu() ** 2 if data.positive else power(found),
+                    1 - _MEMORY,
+                )
+                support = _allowed(state, self.support(image, done))
+            state.report(x, type(self).__name__, done)
+        return state.with_objects(x, support)
+
+
+@dataclass(frozen=True)
+class ER(_Projections):
+    """Error reduction: it finds the nearest minimum, and leaves nothing outside the support."""
+
+    def outside(self, done: float) -> tuple[float, float]:
+        return 0, 0
+
+    def resumed(self) -> "ER":
+        return self
+
+
+@dataclass(frozen=True)
+class HIO(_Projections):
+    """Hybrid input-output: the better search where photons are many. Follow it with `ER`."""
+
+    beta: float = 0.9
+
+    def outside(self, done: float) -> tuple[float, float]:
+        return 1, -self.beta
+
+
+@dataclass(frozen=True)
+class RAAR(_Projections):
+    """Relaxed averaged alternating reflections: the better search where photons are few."""
+
+    beta: tuple[float, float] = (0.98, 0.85)  # at first and at last
+
+    def outside(self, done: float) -> tuple[float, float]:
+        beta = self.beta[0] + (self.beta[1] - self.beta[0]) * done
+        return beta, 1 - 2 * beta
+
+
+@dataclass(frozen=True)
+class Average:
+    """The mean of the objects that HIO visits in a loose support, which noise leaves many of."""
+
+    samples: int = 200
+    spacing: int = 5  # steps between them
+    search: HIO = HIO(200, beta=0.6)
+    support: SupportUpdate = Shrinkwrap(sigma=(1.0, 1.0), thresholds=(0.1, 0.1))
+
+    def __call__(self, state: State) -> State:
+        support = _allowed(state, self.support(power(state.periodic()), 0))
+        x, loss = self.search(replace(state, support=support)).objects, state.data.amplitude_loss
+        total = torch.zeros_like(x)
+        for sample in range(self.samples):
+            loss.iterate(x, support, *self.search.outside(1), self.spacing)
+            total += made_real(loss.project(x) * support)
+            state.report(total, "Average", sample / self.samples)
+        return state.with_objects(total / self.samples, support)
+
+
+def _allowed(state: State, support: Tensor) -> Tensor:
+    return support if state.data.support is None else support & state.data.support

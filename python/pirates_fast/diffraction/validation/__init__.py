@@ -1,0 +1,1 @@
+"""How far an object can be trusted, judged without the truth."""

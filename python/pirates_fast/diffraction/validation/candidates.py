@@ -1,0 +1,88 @@
+"""Fitted objects, and the one rule that chooses among starts, models and instruments."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import ndimage
+from torch import Tensor
+
+from ..analysis.comparison import distance
+from ..arrays import made_real, occupied, support_of
+from ..measurement import Measurement
+from .held_out import free_losses, wins
+
+_EVEN = 0.08  # the relative scatter of a crystal's magnitude, away from its surface
+_BY_FREEDOM = "positive", "cell", "crystal", "textured"
+
+
+@dataclass(eq=False)
+class Candidate:
+    x: Tensor  # of `data.object_shape`, and scaled to the data
+    data: Measurement  # with the instrument that it was fitted under
+    start: tuple[int, int]  # the numbers of its search, and of its start there
+    fit: Any = None  # the stage that finished it
+    _distances: dict[int, tuple["Candidate", float]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.x = self.data.scaled(made_real(self.x[None])[0])
+
+    @property
+    def kind(self) -> str | None:
+        """The name of its model of the object."""
+        return getattr(self.fit, "kind", None)
+
+    @cached_property
+    def losses(self) -> Tensor:
+        return free_losses(self.data, self.data.expected(self.x))
+
+    @cached_property
+    def support(self) -> Tensor:
+        return support_of(self.x)
+
+    @cached_property
+    def interior(self) -> tuple[np.ndarray, np.ndarray]:
+        """The places and magnitudes of its voxels, less the surface's, which are part full."""
+        box = occupied(self.x[None])[1:]
+        inner = ndimage.binary_erosion(self.support[box].cpu().numpy(), iterations=2)
+        return np.argwhere(inner), abs(self.x[box].cpu().numpy()[inner])
+
+    @cached_property
+    def scatter(self) -> float:
+        """Of the interior's magnitude, over its mean."""
+        magnitude = self.interior[1]
+        return float(np.std(magnitude / magnitude.mean())) if magnitude.size else 1.0
+
+    @property
+    def is_even(self) -> bool:
+        return self.scatter < _EVEN
+
+    @property
+    def freedom(self) -> int:
+        """Its place among the models, from the simplest: an even magnitude, with any phase."""
+        if self.kind not in _BY_FREEDOM or self.is_even:
+            return 0
+        return 1 + _BY_FREEDOM.index(self.kind)
+
+    def distance(self, other: "Candidate") -> float:
+        """The object error between the two."""
+        if id(other) not in self._distances:
+            pair = torch.stack([other.x, self.x])
+            self._distances[id(other)] = other, distance(*pair[occupied(pair)].cpu().numpy())
+        return self._distances[id(other)][1]
+
+
+def ranked(candidates: list[Candidate]) -> list[Candidate]:
+    """Best first: that of the simplest model, unless another predicts better by more than chance.
+    Any that diverged are dropped."""
+    finite = [one for one in candidates if bool(one.x.isfinite().all() & one.x.any())]
+    if not finite:
+        return []
+    totals = torch.stack([one.losses for one in finite]).nan_to_num(torch.nan, 1e6)
+    totals = totals[:, ~totals.isnan().any(0)].sum(1)
+    by_loss = [finite[k] for k in totals.argsort(stable=True)]
+    unbeaten = (one for one in by_loss if not wins(by_loss[0].losses, one.losses))
+    best = min(unbeaten, key=lambda one: one.freedom)
+    return [best, *(one for one in by_loss if one is not best)]

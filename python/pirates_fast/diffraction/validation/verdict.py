@@ -1,0 +1,100 @@
+"""Whether the best object can be trusted, and if not, what to try next."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+
+from .candidates import Candidate
+from .held_out import wins
+from .uniqueness import ambiguity, hidden_speckles
+
+ALIKE = 0.2  # the object error within which two objects count as one
+_DIFFERENT = 0.3  # and that past which they count as two
+_ROUGHER = 2.0  # times the scatter of a magnitude, past which an object is plainly less simple
+_MOST_EXCESS = 0.065
+_MOST_HIDDEN = 40  # speckles
+_FEWEST_PHOTONS = 5  # for each pixel of the support
+
+
+@dataclass(frozen=True)
+class Verdict:
+    best: Candidate
+    nearest: Candidate | None  # the independent start that is most like it
+    rival: Candidate | None  # a different object that predicts as well
+    r_factor: float
+    excess_r_factor: float
+    disagreement: float
+    failure: str | None
+
+
+def judge(ranked: list[Candidate]) -> Verdict:
+    """The first of the candidates, and whether the data and the rest back it."""
+    best, *others = ranked
+    data = best.data
+    nearest = nearest_start(ranked)
+    disagreement = best.distance(nearest) if nearest else 1.0
+    # A magnitude that is far more even does not fit by chance.
+    equals = (one for one in others if one.is_even or one.scatter < _ROUGHER * best.scatter)
+    unbeaten = (one for one in equals if not wins(best.losses, one.losses))
+    rival = next((one for one in unbeaten if best.distance(one) > _DIFFERENT), None)
+    r_factor, excess = _misfit(best)
+    photons = float(data.counts.sum() / best.support.sum())
+    failure: str | None
+    if disagreement > ALIKE:
+        failure = (
+            f"no two starts agree, the nearest to the best differing by {disagreement:.0%}; "
+            "try more rounds, or give a support or a start"
+        )
+    elif rival:
+        failure = (
+            f"an object that differs by {best.distance(rival):.0%} explains the pattern as well, "
+            "and is stored beside it; give a support, or measure more photons"
+        )
+    elif photons < _FEWEST_PHOTONS:
+        failure = (
+            f"the pattern has only {photons:.2g} photons for each pixel of the object; "
+            "crop it, or count for longer"
+        )
+    elif excess > _MOST_EXCESS:
+        failure = (
+            f"the object misses the amplitudes by {excess:.0%} beyond their noise; look at the "
+            "residuals for what to mask, or try more rounds"
+        )
+    elif (hidden := hidden_speckles(data, best.support)) > _MOST_HIDDEN:
+        failure = (
+            f"the mask hides the middle {hidden:.0f} speckles, which set the object's body; "
+            "measure them, with a smaller beamstop"
+        )
+    else:
+        failure = ambiguity(best.x, best.support)
+    if axes := _undersampled_axes(best, bool(failure)):
+        cause = f"too little oversampling along axis {' and '.join(map(str, axes))}"
+        remedy = "bin less, or measure with finer steps or a farther detector"
+        failure = f"{cause}{', or noise alone' * bool(failure)}; {remedy}"
+    return Verdict(best, nearest, rival, r_factor, excess, disagreement, failure)
+
+
+def nearest_start(ranked: list[Candidate]) -> Candidate | None:
+    best, *others = ranked
+    return min((one for one in others if one.start != best.start), key=best.distance, default=None)
+
+
+def _misfit(one: Candidate) -> tuple[float, float]:
+    """The relative L2 error of an object's amplitudes, and what is left of it beyond the noise."""
+    model = one.data.expected(one.x)[one.data.fitted].cpu().double()
+    seen = one.data.counts[one.data.fitted].cpu().double().sqrt()
+    simulated = torch.poisson(model, torch.Generator().manual_seed(0)).sqrt()
+    found, noise = (float((a - model.sqrt()).norm() / seen.norm()) for a in (seen, simulated))
+    return found, math.sqrt(max(0, found**2 - noise**2))
+
+
+def _undersampled_axes(one: Candidate, has_failed: bool) -> list[int]:
+    """Those along which the object fills its array and the autocorrelation is wider still. Where
+    no object was found, the autocorrelation alone must tell."""
+    correlation, axes = one.data.autocorrelation, []
+    for axis, size in enumerate(one.x.shape):
+        lit = one.support.movedim(axis, 0).flatten(1).any(1)
+        if bool(lit[0] & lit[-1]) and correlation.extent[axis] > size and not has_failed:
+            axes.append(axis)
+    return correlation.undamped_axes if has_failed else axes

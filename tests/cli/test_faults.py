@@ -47,7 +47,7 @@ def test_an_interrupted_image_is_kept_and_marked(seen, tmp_path):
 @pytest.mark.parametrize(
     ("method", "when", "error"),
     [
-        ("auto", lambda _, remark: "refining" in remark, 0.6),
+        ("auto", lambda _, remark: "MaximumLikelihood" in remark, 0.6),
         ("hio", lambda _, remark: "round 2" in remark, 1),
         ("double-dip", lambda done, _: done > 40, 0.9),
     ],

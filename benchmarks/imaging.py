@@ -1,43 +1,42 @@
-"""The PIRATES paper's experiments, on structured scenes that training never sees.
+"""Imaging of structured scenes that training never sees, and of RADMC-3D's.
 
-python benchmarks/imaging.py [--count 30] [--jobs 2] [--cases default exact ...] [--figure FILE]
+python benchmarks/imaging.py [--count 30] [--radmc] [--cases default on-sky ...] [--figure FILE]
 
 A case may also be the path of a prior, which is how networks of several depths are compared. Each
 scene and run is stored in --folder and is not repeated, so a stopped benchmark carries on.
 """
 
 import argparse
-from concurrent.futures import ProcessPoolExecutor
+import os
 from dataclasses import replace
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
-import torch
 from matplotlib.figure import Figure
 from scipy.ndimage import gaussian_filter
 
 import pirates_fast as pf
 import pixel_grid
 from pirates_fast.interferometry.data.image import azimuthal
-from scenes import scene
+from scenes import scene_and_share
 
-METHODS = {"default": {}, "untrained": {"prior": "none"}, "pixels": {"pixels": True}}
-INSTRUMENTS = {"": {}, "g9-": {"mask": "g9"}, "610nm-": {"wavelength": 610e-9}}
 CASES = {
-    "stage1": {"stage": 1},
-    **{a + b: INSTRUMENTS[a] | METHODS[b] for a in INSTRUMENTS for b in METHODS},
-    "no-ewc": {"ewc": 0},
-    "exact": {"exact": True},
-    "exact-no-errors": {"exact": True, "errors": False},
-    "noisy-stage1": {"noise": 10, "stage": 1},
-    "noisy": {"noise": 10},
-    "noisy-no-ewc": {"noise": 10, "ewc": 0},
-    "freeze-first": {"freeze_first": 4},
-    "freeze-last": {"freeze_last": 4},
+    "default": {},
+    "on-sky": {"noise": pf.OnSkyNoise()},
+    "on-sky-no-i": {"noise": pf.OnSkyNoise(), "stokes_i": False},
+    "on-sky-baselines": {"noise": pf.OnSkyNoise(on_baselines=True)},
+    "on-sky-faults": {"noise": pf.OnSkyNoise(), "faults": pf.Faults(0.9, 0.01, -0.005)},
+    "on-sky-samples": {"noise": pf.OnSkyNoise(), "samples": 32},
+    "exact-no-errors": {"noise": None},
+    "g9": {"mask": "g9"},
+    "610nm": {"wavelength": 610e-9},
+    "all-layers": {"layers": "all"},
+    "ewc": {"ewc": "auto"},
+    "untrained": {"prior": "none"},
+    "pixels": pixel_grid.settings(),
 }
-CASES["default"] = {"samples": 32}
-GALLERY = ["stage1", "default", "noisy", "untrained", "pixels"]
+GALLERY = ["default", "on-sky", "on-sky-no-i", "untrained", "pixels"]
+PAPER_NOISE = pf.PaperNoise()
 
 
 def solve(
@@ -45,21 +44,18 @@ def solve(
     seed,
     mask="g18",
     wavelength=750e-9,
-    noise=1,
-    exact=False,
-    errors=True,
-    pixels=False,
+    noise=PAPER_NOISE,
+    faults=None,
+    stokes_i=True,
     **settings,
 ):
-    """The image, and an ensemble's members if there are any."""
     coverage = pf.mask_coverage(mask, wavelength)
-    seen = pf.observe(truth, coverage, pf.PaperNoise(noise), seed)
-    if exact:
-        seen = replace(pf.observe(truth, coverage), errors=seen.errors if errors else None)
-    if pixels:
-        return pixel_grid.reconstruct(seen), None
-    result = pf.reconstruct(seen, pixel_mas=2, size=128, device="cpu", **settings)
-    return result.image, result.ensemble and result.ensemble.stokes
+    seen = pf.observe(truth, coverage, noise, seed, faults)
+    if not stokes_i:  # the diameter is then known as well as the fit assumes
+        seen = seen.select(~coverage.within(["vis2", "closure"]))
+        error = np.random.default_rng([2, seed]).normal(1, 0.02)
+        settings["star_diameter_mas"] = error * truth.star_diameter_mas
+    return pf.reconstruct(seen, pixel_mas=2, size=128, device="cpu", **settings)
 
 
 def coverage_of(members, truth):
@@ -70,52 +66,72 @@ def coverage_of(members, truth):
     return within[:, dust > 0.1 * dust.max()].mean(1)
 
 
-def truth_of(number, folder):
+def own_scene(number, folder):
+    """The image and its dust's share."""
     if not (path := folder / f"{number}.fits").exists():
-        pf.write_image(scene(number), path)
-    return pf.read_image(path)
+        image, share = scene_and_share(number)
+        np.save(path.with_suffix(".npy"), share)
+        pf.write_image(image, path)
+    return pf.read_image(path), float(np.load(path.with_suffix(".npy")))
 
 
-def run(case, number, folder, steps=None):
-    if not (path := folder / f"{Path(case).stem}_{number}.npz").exists():
-        truth = truth_of(number, folder)
-        image, members = solve(truth, number, **CASES.get(case, {"prior": case, "steps": steps}))
-        scores = pf.evaluate(image, truth)
-        figures = [scores.polarised_error, scores.dust_error, np.mean(scores.ssim[1:])]
-        figures.append(abs((image.star_diameter_mas or np.nan) / truth.star_diameter_mas - 1))
-        within = [np.nan] * 3 if members is None else coverage_of(members, truth)
-        np.savez(path, figures=figures, within=within, stokes=image.stokes.astype(np.float32))
+def radmc_scene(number, folder):
+    """Each of the six in turn, with new noise in each round. Their dust's share is not known."""
+    path = sorted(Path(os.environ["PIRATES_TEST_DATA"]).glob("scenes/*.fits"))[number % 6]
+    return replace(pf.read_image(path), target=pf.Target(path.stem)), np.nan
+
+
+def run(case, number, options):
+    name = f"{Path(case).stem}_{options.scene.__name__}_{number}.npz"
+    if not (path := options.folder / name).exists():
+        truth, share = options.scene(number, options.folder)
+        result = solve(truth, number, **CASES.get(case, {"prior": case, "steps": options.steps}))
+        first, final = (pf.evaluate(image, truth) for image in (result.stage1, result.image))
+        found = np.array([result.star_diameter_mas, result.dust_share], float)
+        sigma = np.array([result.star_diameter_error_mas, result.dust_share_error], float)
+        np.savez(
+            path,
+            errors=[first.polarised_error, final.polarised_error, final.dust_error],
+            detected=bool(result.detected),
+            misses=found - [truth.star_diameter_mas, share],
+            sigma=sigma,
+            within=coverage_of(result.ensemble.stokes, truth) if result.ensemble else [np.nan] * 3,
+            stokes=result.stokes.astype(np.float32),
+        )
     return dict(np.load(path))
 
 
 def report(case, runs):
-    figures, within = (np.array([run[key] for run in runs]) for key in ("figures", "within"))
-    median, worst = np.median(figures, 0), figures.max(0)
-    print(
-        f"| {case} | {median[0]:.3f} | {worst[0]:.3f} | {median[1]:.3f} | {worst[1]:.3f} "
-        f"| {median[2]:.3f} | {median[3]:.1%} | {worst[3]:.1%} |",
-        flush=True,
+    errors, detected, misses, sigma, within = (
+        np.array([run[key] for run in runs])
+        for key in ("errors", "detected", "misses", "sigma", "within")
     )
+    median, worst, covered = np.median(errors, 0), errors.max(0), (abs(misses) < 2 * sigma).sum(0)
+    print(
+        f"| {case} | {len(runs)} | {median[0]:.3f} | {median[1]:.3f} | {worst[1]:.2f} "
+        f"| {median[2]:.3f} | {worst[2]:.2f} | {detected.sum()} | {covered[0]} | {covered[1]} |"
+    )
+    print(f"  each: {errors[:, 1].round(2)}; median σ: {np.median(sigma, 0).round(3)}", flush=True)
     if not np.isnan(within).any():
         least, most = within.mean(1).min(), within.mean(1).max()
         print(f"  I, Q, U within 2σ: {within.mean(0).round(3)}; by scene {least:.2f} to {most:.2f}")
 
 
-def draw(folder, path):
+def draw(options):
     """Qφ of the first scene of each shape."""
     figure = Figure(figsize=(12, 12.3), layout="constrained")
     grid = figure.subplots(6, 1 + len(GALLERY), subplot_kw={"xticks": [], "yticks": []})
     for number, row in enumerate(grid):
-        truth = truth_of(number, folder)
-        runs = {case: run(case, number, folder) for case in GALLERY}
-        cubes = {f"{case}: {run['figures'][0]:.2f}": run["stokes"] for case, run in runs.items()}
+        truth = options.scene(number, options.folder)[0]
+        runs = {case: run(case, number, options) for case in GALLERY}
+        cubes = {f"{case}: {run['errors'][1]:.2f}": run["stokes"] for case, run in runs.items()}
         limit = abs(azimuthal(truth.stokes)).max()
         for axes, (title, cube) in zip(
             row, ({truth.target.name: truth.stokes} | cubes).items(), strict=True
         ):
             axes.imshow(azimuthal(cube)[0], "RdBu_r", vmin=-limit, vmax=limit, origin="lower")
             axes.set_title(title)
-    figure.savefig(path, dpi=70)
+    figure.savefig(options.figure, dpi=70)
 
 
 if __name__ == "__main__":
@@ -123,22 +139,15 @@ if __name__ == "__main__":
     add = parser.add_argument
     add("--cases", nargs="+", default=list(CASES), help=f"of {', '.join(CASES)}")
     add("--count", type=int, default=30)
-    add("--jobs", type=int, default=1, help="processes, which share the threads")
+    add("--radmc", dest="scene", action="store_const", const=radmc_scene, default=own_scene)
     add("--folder", type=Path, default=Path("build/imaging"))
     add("--steps", type=int, help="the most, for a case that is a prior")
     add("--figure", type=Path)
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
-    threads = max(1, torch.get_num_threads() // options.jobs)
-    print("| case | polarised error | worst | dust error | worst | SSIM | diameter off | worst |")
-    with ProcessPoolExecutor(
-        options.jobs, get_context("spawn"), torch.set_num_threads, (threads,)
-    ) as pool:
-        for case in options.cases:
-            futures = [
-                pool.submit(run, case, n, options.folder, options.steps)
-                for n in range(options.count)
-            ]
-            report(case, [future.result() for future in futures])
+    print("| case | scenes | stage 1 | polarised | worst | dust | worst | detected ", end="")
+    print("| diameter in 2σ | share in 2σ |")
+    for case in options.cases:
+        report(case, [run(case, number, options) for number in range(options.count)])
     if options.figure:
-        draw(options.folder, options.figure)
+        draw(options)

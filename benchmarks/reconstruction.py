@@ -65,7 +65,7 @@ def radmc_cases(data):
             path.stem,
             truth,
             header["STARRAD"],
-            [*vector, "--mask", "g18", "--wavelength", "750nm"],
+            [*vector, "--mask", "g18", "--wavelength", "750nm", "--angle", "0deg"],
         )
 
 

@@ -31,7 +31,7 @@ struct ObservablesKernel {
   virtual ~ObservablesKernel() = default;
   virtual int64_t scratch_size(int64_t batch, uintptr_t context) const = 0;
   virtual void run(bool backward, int64_t batch, uintptr_t in, uintptr_t out, uintptr_t spectrum,
-                   uintptr_t scratch, uintptr_t context) const = 0;
+                   uintptr_t analytic, uintptr_t scratch, uintptr_t context) const = 0;
 };
 
 template <class Backend, class T>
@@ -42,8 +42,9 @@ struct ObservablesOn : ObservablesKernel {
     return Backend::scratch_size(plan, batch, context);
   }
   void run(bool backward, int64_t batch, uintptr_t in, uintptr_t out, uintptr_t spectrum,
-           uintptr_t scratch, uintptr_t context) const override {
-    Backend::run(plan, {backward, batch, (const T*)in, (T*)out, (T*)spectrum, (T*)scratch},
+           uintptr_t analytic, uintptr_t scratch, uintptr_t context) const override {
+    Backend::run(plan,
+                 {backward, batch, (const T*)in, (T*)out, (T*)spectrum, (T*)analytic, (T*)scratch},
                  context);
   }
   observables::Plan<T> plan;

@@ -68,8 +68,7 @@ def test_rounds(executor, one_thread, settings, least_rounds):
 
 
 def test_ensembles(cluster, one_thread, scene, monkeypatch):
-    monkeypatch.setattr("pirates_fast.interferometry.fitting.ensemble._BATCH_PIXELS", 2 * 40**2)
-    monkeypatch.setattr("pirates_fast.interferometry.fitting.ensemble._SKETCH_ROWS", 16)
+    monkeypatch.setattr("pirates_fast.interferometry.fitting.ensemble._BATCH", 2)
     seen = pf.observe(scene, pf.mask_coverage("g7", 750e-9), pf.PaperNoise())
     fit = partial(pf.reconstruct, seen, size=40, steps=10, samples=5)
     alone, shared = (fit(executor=e).ensemble for e in (None, cluster.get_executor(pure=False)))

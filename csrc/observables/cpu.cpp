@@ -45,7 +45,7 @@ class Cube {
         work_(shared_ + shared_size(plan)) {}
 
   template <int Planes>
-  void forward(const T* images, T* spectrum, T* out) const {
+  void forward(const T* images, const T* analytic, T* spectrum, T* out) const {
     const auto compress = [&](int64_t plane, int thread) {
       transform(thread).compress(images + plane * p_.pixels(), core(plane, 0));
     };
@@ -55,6 +55,9 @@ class Cube {
                                  spectrum + 2 * int64_t(plane) * p_.points);
     };
     in_turn(Planes, compress, Planes * points_.count, evaluate);
+    if (analytic) {
+      for (int64_t k = 0; k < p_.spectrum_size(); ++k) spectrum[k] += analytic[k];
+    }
     T* const values = shared_;
     values[p_.values_size() - 1] = 0;
     const Ranges fringes(p_.fringes), outputs(p_.outputs);
@@ -73,8 +76,8 @@ class Cube {
   }
 
   template <int Planes>
-  void backward(const T* gradient, const T* spectrum, T* images) const {
-    T* const d_spectrum = shared_;
+  void backward(const T* gradient, const T* spectrum, T* d_analytic, T* images) const {
+    T* const d_spectrum = d_analytic ? d_analytic : shared_;
     const int64_t n = p_.points;
     T d_flux[kMaxRanges][Planes];
     parallel_for(points_.count, threads_, [&](int64_t range, int) {
@@ -156,10 +159,11 @@ void run_batch(const Plan<T>& p, const Pass<T>& pass, Split threads) {
     const Cube<T> cube(p, scratch, threads.within);
     const int64_t image = item * Planes * p.pixels(), vector = item * p.outputs;
     T* const spectrum = pass.spectrum + item * p.spectrum_size();
+    T* const analytic = pass.analytic ? pass.analytic + item * p.spectrum_size() : nullptr;
     if (pass.backward) {
-      cube.template backward<Planes>(pass.in + vector, spectrum, pass.out + image);
+      cube.template backward<Planes>(pass.in + vector, spectrum, analytic, pass.out + image);
     } else {
-      cube.template forward<Planes>(pass.in + image, spectrum, pass.out + vector);
+      cube.template forward<Planes>(pass.in + image, analytic, spectrum, pass.out + vector);
     }
   });
 }

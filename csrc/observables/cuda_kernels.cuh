@@ -49,7 +49,7 @@ __global__ void multiply(Matrices<const T> a, int64_t a_column, Matrices<const T
 
 // A block takes kLanes points of one image; its warps share out the rows of the core.
 template <class T>
-__global__ void evaluate_points(Plan<T> p, const T* cores, T* spectra) {
+__global__ void evaluate_points(Plan<T> p, const T* cores, const T* analytic, T* spectra) {
   __shared__ T parts[2][kSlices][kLanes];
   const int lane = threadIdx.x % kLanes, slice = threadIdx.x / kLanes;
   const int groups = blocks_for(p.points, kLanes);
@@ -69,9 +69,10 @@ __global__ void evaluate_points(Plan<T> p, const T* cores, T* spectra) {
   parts[1][slice][lane] = im;
   __syncthreads();
   if (slice < 2 && point < n) {
-    T sum = 0;
+    const int64_t at = (2 * image + slice) * n + point;
+    T sum = analytic ? analytic[at] : 0;
     for (int k = 0; k < kSlices; ++k) sum += parts[slice][k][lane];
-    spectra[(2 * image + slice) * n + point] = sum;
+    spectra[at] = sum;
   }
 }
 
@@ -124,6 +125,16 @@ __global__ void measure_points_vjp(Plan<T> p, const T* spectra, const T* gradien
   }
   for (int plane = 0; thread == 0 && plane < Planes; ++plane) {
     d_flux[(item * Planes + plane) * groups + group] = parts[plane][0];
+  }
+}
+
+// Completes the spectra's gradient, as that of the analytic spectra: a flux is point 0.
+template <class T>
+__global__ void add_flux_gradient(Plan<T> p, const T* d_flux, T* d_spectra, int64_t images) {
+  const int64_t image = int64_t(blockIdx.x) * kBlock + threadIdx.x;
+  const int groups = blocks_for(p.points, kBlock);
+  for (int group = 0; image < images && group < groups; ++group) {
+    d_spectra[2 * image * p.points] += d_flux[image * groups + group];
   }
 }
 

@@ -29,7 +29,8 @@ template <int Planes, class T, class Launch>
 void run_planes(const Plan<T>& p, const observables::Pass<T>& pass, const Launch& launch) {
   const Layout<T> at(p, pass.batch);
   T *const half = pass.scratch, *const cores = half + at.cores, *const values = half + at.values;
-  T *const d_spectra = half + at.d_spectra, *const d_flux = half + at.d_flux;
+  T *const d_spectra = pass.analytic ? pass.analytic : half + at.d_spectra, *const d_flux =
+                                                                                half + at.d_flux;
   const int core_row = padded(p.rank_x);
   const int64_t half_size = int64_t(p.rank_y) * p.columns;
   const auto tiles = [&](int rows, int columns) {
@@ -44,7 +45,8 @@ void run_planes(const Plan<T>& p, const observables::Pass<T>& pass, const Launch
             {half, half_size, p.columns}, p.rank_y, p.columns, p.rows);
     product({half, half_size, p.columns}, 1, {p.basis_x_t, 0, core_row},
             {cores, p.core_size(), core_row}, p.rank_y, p.rank_x, p.columns);
-    launch(evaluate_points<T>, at.images * blocks_for(p.points, kLanes), p, cores, pass.spectrum);
+    launch(evaluate_points<T>, at.images * blocks_for(p.points, kLanes), p, cores, pass.analytic,
+           pass.spectrum);
     launch(measure_fringes<Planes, T>, pass.batch * blocks_for(p.fringes, kBlock), p, pass.spectrum,
            values);
     launch(assemble_outputs<T>, pass.batch * blocks_for(p.outputs, kBlock), p, values, pass.out);
@@ -54,6 +56,9 @@ void run_planes(const Plan<T>& p, const observables::Pass<T>& pass, const Launch
          pass.in, d_spectra, d_flux);
   launch(spread_points<T>, at.ranges * tiles(p.rank_y, core_row), p, d_spectra, d_flux, cores,
          at.images, at.range_length);
+  if (pass.analytic) {
+    launch(add_flux_gradient<T>, blocks_for(at.images, kBlock), p, d_flux, d_spectra, at.images);
+  }
   if (at.ranges > 1) {
     const int64_t size = at.images * p.core_size();
     launch(sum_parts<T>, blocks_for(size, kBlock), cores, size, at.ranges);

@@ -69,6 +69,8 @@ constexpr int kTables = 12;
 // One pass over a batch. The forward pass reads `in` (batch, planes, rows, columns) and writes
 // `out` (batch, outputs) and `spectrum` (batch, planes, 2, points). The backward pass reads the
 // outputs' gradient from `in`, with that spectrum, and writes the images' gradient to `out`.
+// `analytic` is null, or laid out like `spectrum`. The forward pass adds it to the images'
+// spectrum, and the backward pass writes its gradient there.
 template <class T>
 struct Pass {
   bool backward;
@@ -76,6 +78,7 @@ struct Pass {
   const T* in;
   T* out;
   T* spectrum;
+  T* analytic;
   T* scratch;
 };
 

@@ -22,6 +22,7 @@ class ObservablesKernel:
         source: int,
         out: int,
         spectrum: int,
+        analytic: int,
         scratch: int,
         context: int,
         /,

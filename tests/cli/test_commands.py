@@ -61,14 +61,25 @@ def test_observe_then_reconstruct(pirates):
     with fits.open("é.fits", checksum=True) as hdus:
         header, cube = hdus[0].header, hdus[0].data.astype(float)
         assert cube.shape == hdus["STAGE1"].data.shape == (3, 80, 80)
-        model = direct_sum(torch.from_numpy(cube), seen.coverage, header["CDELT2"] * 3600e3).numpy()
-        square = (seen.residuals(model) / seen.errors) ** 2
-        assert hdus["FIT"].data["MODEL"] == pytest.approx(model, abs=1e-10)
-        assert header["CHI2"] == pytest.approx(square.mean(), rel=1e-7)
+        table = hdus["FIT"].data
+        square = (seen.residuals(table["MODEL"]) / seen.errors) ** 2
+        assert header["CHI2"] == pytest.approx(np.average(square, weights=table["COUNT"]), rel=1e-7)
         blocks = [square[part].mean() for part in seen.coverage.slices.values()]
         assert hdus["CHI2"].data["CHI2"] == pytest.approx(blocks, rel=1e-7)
+        of_pixels = direct_sum(torch.from_numpy(cube), seen.coverage, 3.0).numpy()
+        assert np.median(abs(seen.residuals(of_pixels)) / seen.errors) < 1
+        assert (header["DETECTED"], header["STARKIND"]) == (True, "uniform disc")
+        assert 0 < header["STARERR"] < 1 < header["DUSTFRAC"] / header["DUSTERR"]
         assert (header["SEED"], header["CRVAL1"]) == (7, 335.7)
         assert json.loads(header["SETTINGS"])["size"] == 80
+
+
+def test_on_sky_noise_and_faults(pirates, scene):
+    faults = "--vis2-scale 0.9 --q-offset 0.01 --excess-noise 1.5"
+    assert pirates(f"{OBSERVE} --noise on-sky-baselines {faults} -o sky.oifits")[0] == 0
+    noise, coverage = pf.OnSkyNoise(on_baselines=True), pf.mask_coverage("g9", 750e-9)
+    expected = pf.observe(scene, coverage, noise, faults=pf.Faults(0.9, 0.01, 0, 1.5))
+    assert pf.read_oifits("sky.oifits").values == pytest.approx(expected.values, abs=1e-5)
 
 
 def test_noise_per_block_and_per_visibility(pirates):

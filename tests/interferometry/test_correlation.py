@@ -7,7 +7,7 @@ import torch
 from astropy.io import fits
 
 import pirates_fast as pf
-from pirates_fast.interferometry.fitting.misfit import Misfit
+from pirates_fast.interferometry.fitting.likelihood import Likelihood
 
 G9 = pf.mask_coverage("g9", 750e-9)
 
@@ -23,8 +23,10 @@ def random_correlation(random, count):
 
 def chi2(scene, seen):
     model = pf.StokesObservables(seen.coverage, scene.pixel_mas, 128)
-    misfit = Misfit.of(seen, seen.errors, model, torch.device("cpu"))
-    return len(seen) * misfit(torch.tensor(scene.stokes).float()).item()
+    likelihood = Likelihood(seen, seen.errors, model.op.fringes, torch.device("cpu"), torch.square)
+    stokes = torch.tensor(scene.stokes).float()
+    likelihood.fit_noise(model(stokes), model.leg_powers(stokes), 1e-5, excess=False)
+    return likelihood(model(stokes)).item()
 
 
 def test_small_residuals_give_the_generalised_chi2(scene):

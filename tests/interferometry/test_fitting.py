@@ -6,7 +6,6 @@ import torch
 
 import pirates_fast as pf
 from pirates_fast.interferometry.fitting.consolidation import Consolidation, fisher_information
-from pirates_fast.interferometry.fitting.starting import freeze
 
 
 @pytest.fixture(scope="module")
@@ -39,23 +38,26 @@ def test_a_sweep_runs_from_the_best_fit_to_the_first_image(observation):
 
 
 def test_a_given_strength_holds_the_weights(observation):
-    free, held = (pf.reconstruct(observation, steps=90, ewc=ewc) for ewc in (0, 1e14))
+    free, held = (pf.reconstruct(observation, steps=90, layers="all", ewc=ewc) for ewc in (0, 1e14))
     assert (free.ewc, held.ewc) == (0, 1e14)
     assert drift(held) < 0.2 * drift(free)
 
 
 def test_layers_cover_the_network_and_freeze_from_either_end():
-    network = pf.read_prior().network
+    environment = pf.Environment()
+    network = environment.network
     assert sum(len(list(layer.parameters())) for layer in network.layers()) == len(
         list(network.parameters())
     )
-    freeze(network, 2, 1)
+    environment.unfreeze(2, 1)
     free = [all(w.requires_grad for w in layer.parameters()) for layer in network.layers()]
     assert free == [False, False, True, True, True, True, True, False]
 
 
 def test_frozen_layers_limit_the_fit(observation):
-    free, frozen = (pf.reconstruct(observation, steps=30, ewc=0, freeze_first=n) for n in (0, 7))
+    free, frozen = (
+        pf.reconstruct(observation, steps=30, layers="all", freeze_first=n) for n in (0, 7)
+    )
     assert 0 < drift(frozen) < drift(free)
     with pytest.raises(pf.InputError, match="frozen layers"):
         pf.reconstruct(observation, freeze_first=4, freeze_last=4)

@@ -41,19 +41,24 @@ def seen(scene):
     return pf.observe(scene, pf.mask_coverage("g18", 750e-9, 25), pf.PaperNoise(), seed=2)
 
 
-def test_offsets_of_the_ratios_are_fitted_and_stored(scene, seen, tmp_path):
+def test_the_instruments_faults_are_fitted_and_stored(scene, seen, tmp_path):
     factors = (
         1 + 0.02 * seen.coverage.within(["q_ratio"]) - 0.01 * seen.coverage.within(["u_ratio"])
     )
-    result = pf.reconstruct(
-        replace(seen, values=factors * seen.values), fit_offsets=True, steps=200
-    )
+    factors -= 0.1 * seen.coverage.within(["vis2"])
+    result = pf.reconstruct(replace(seen, values=factors * seen.values))
+    assert result.vis2_scale.value == pytest.approx(0.9, abs=0.02)
     assert list(result.ratio_offsets.values()) == pytest.approx([0.02, -0.01], abs=2e-3)
     assert result.chi2 < 1.2
     assert pf.evaluate(result.image, scene).polarised_error < 0.2
     pf.write_result(result, tmp_path / "a.fits")
     back = pf.read_result(tmp_path / "a.fits")
     assert (back.ratio_offsets, back.block_chi2) == (result.ratio_offsets, result.block_chi2)
+    assert (back.summary, back.verdict, back.notes[-2:]) == (
+        result.summary,
+        result.verdict,
+        result.notes[-2:],
+    )
     assert np.array_equal(back.stokes, result.stokes)
 
 

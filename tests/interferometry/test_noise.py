@@ -5,8 +5,7 @@ import torch
 import pirates_fast as pf
 from pirates_fast.common.units import wrap
 from pirates_fast.interferometry.data.observation import BLOCKS
-from pirates_fast.interferometry.fitting.redundancy import independent_errors
-from pirates_fast.interferometry.forward.observables import coverage_fringes
+from pirates_fast.interferometry.fitting.likelihood import Likelihood
 
 
 @pytest.mark.parametrize(
@@ -15,6 +14,8 @@ from pirates_fast.interferometry.forward.observables import coverage_fringes
         pf.PaperNoise(2.0),
         pf.BlockNoise(dict(zip(BLOCKS, (0.01, 0.02, 0.003, 0.004, 0.005, 0.006), strict=True))),
         pf.VisibilityNoise(0.002, 0.0003),
+        pf.OnSkyNoise(),
+        pf.OnSkyNoise(2, on_baselines=True),
     ],
 )
 def test_errors_describe_the_scatter(scene, noise):
@@ -60,11 +61,42 @@ def test_seeds(scene):
     assert not np.any(a == c)
 
 
+def test_on_sky_errors_match_the_reference(data):
+    image = pf.read_image(data / "on_sky_noise/ring_twisted.fits.gz", 2.0)
+    observation = pf.observe(image, pf.mask_coverage("g18", 750e-9), pf.OnSkyNoise())
+    expected = np.load(data / "on_sky_noise/ring_twisted.errors.npy")
+    assert observation.errors == pytest.approx(expected, rel=1e-3)
+
+
+def test_faults_change_the_values_and_not_the_errors(scene):
+    coverage, noise = pf.mask_coverage("g7", 750e-9), pf.OnSkyNoise()
+    clean = pf.observe(scene, coverage, noise)
+    faulty = pf.observe(scene, coverage, noise, faults=pf.Faults(0.9, 0.01, -0.02, 2))
+    for name, factor in zip(BLOCKS, (0.9, 1, 1.01, 1, 0.98, 1), strict=True):
+        part = coverage.slices[name]
+        assert faulty.values[part] == pytest.approx(factor * clean.values[part])
+    assert faulty.errors == pytest.approx(clean.errors / 2)
+
+
 @pytest.mark.parametrize(
-    ("noise", "repeats"), [(pf.PaperNoise(), 1), (pf.VisibilityNoise(1e-3), 816 / 136)]
+    ("noise", "excess", "independent"),
+    [
+        (pf.OnSkyNoise(), 1, 816),
+        (pf.OnSkyNoise(), 2.5, 816),
+        (pf.OnSkyNoise(on_baselines=True), 1, 136),
+        (pf.VisibilityNoise(1e-3), 1, 136),
+    ],
 )
-def test_closure_phases_count_once_each(scene, noise, repeats):
-    seen = pf.observe(scene, pf.mask_coverage("g18", 750e-9), noise)
-    widened = independent_errors(seen, seen.errors, coverage_fringes(seen.coverage, 2.0))
-    expected = np.where(seen.coverage.within(BLOCKS[1::2]), repeats, 1)
-    assert (widened / seen.errors) ** 2 == pytest.approx(expected, rel=0.25)
+def test_the_likelihood_finds_the_noise_and_counts_each_number_once(
+    scene, noise, excess, independent
+):
+    coverage = pf.mask_coverage("g18", 750e-9)
+    seen = pf.observe(scene, coverage, noise, faults=pf.Faults(excess_noise=excess))
+    model, stokes = pf.StokesObservables(coverage, 2.0, 128), torch.tensor(scene.stokes).float()
+    likelihood = Likelihood(seen, seen.errors, model.op.fringes, torch.device("cpu"))
+    likelihood.fit_noise(model(stokes), model.leg_powers(stokes), 1e-5, excess=True)
+    for name, part in coverage.slices.items():
+        count = independent if name in BLOCKS[1::2] else 153
+        assert float(likelihood.counts[part].sum()) == pytest.approx(count, rel=0.2)
+        widening = (likelihood.sigma / likelihood.errors)[part].median()
+        assert float(widening) == pytest.approx(excess, rel=0.2)

@@ -29,11 +29,13 @@ def test_dusty_star(scene, observation):
     assert result.star_diameter_mas == pytest.approx(22, rel=0.03)
     assert result.failure is None
     assert result.chi2 < 1.1
-    assert result.steps < result.settings["schedule"]["steps"]
+    assert (result.detected, result.overfitted) == (True, False)
     assert np.all(result.stokes[0] >= np.hypot(*result.stokes[1:]))
-    assert result.model == pytest.approx(
-        direct_sum(torch.tensor(result.stokes), G18, 2.0).numpy(), abs=1e-11
-    )
+    # The star is analytic in the fit, and its pixels tell the same story.
+    of_pixels = direct_sum(torch.tensor(result.stokes), G18, 2.0).numpy()
+    assert np.mean((observation.residuals(of_pixels) / observation.errors) ** 2) < 1.3
+    assert result._repr_png_().startswith(b"\x89PNG")
+    assert result.polarised_significance.flat[np.hypot(*scene.stokes[1:]).argmax()] > 3
 
 
 def test_differentials_alone_from_two_turned_exposures(scene):
@@ -87,6 +89,12 @@ def test_wild_points_spoil_neither_stage(scene, observation):
     assert (result.failure, result.outliers.sum()) == (None, 2)
 
 
+def test_a_fit_far_below_its_errors_is_called_overfitted(observation):
+    result = pf.reconstruct(replace(observation, errors=3 * observation.errors))
+    assert result.overfitted
+    assert any("overfitted" in note for note in result.notes)
+
+
 def test_noisy_data_without_errors_do_not_fail(scene):
     noisy = pf.observe(scene, G18, pf.PaperNoise(3))
     assert pf.reconstruct(replace(noisy, errors=None), steps=60).failure is None
@@ -135,7 +143,7 @@ def test_radmc_scenes(data):
         truth, header = fits.getdata(path, header=True)
         errors.append(scores.stokes_errors(pf.reconstruct(seen).stokes, truth, header["STARRAD"]))
     assert len(errors) == 6
-    assert np.all(np.median(errors, 0) < (0.12, 0.16))
+    assert np.all(np.median(errors, 0) < (0.11, 0.14))
     assert np.max(errors, 0)[0] < 0.25
 
 

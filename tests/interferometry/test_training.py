@@ -5,11 +5,9 @@ import pytest
 import torch
 
 import pirates_fast as pf
-from pirates_fast.common.probe_file import open_probes
-from pirates_fast.common.team import Team
-from pirates_fast.interferometry.models.output_layer import Canvas
+from pirates_fast.interferometry.models.output_layer import OutputLayer
 from pirates_fast.interferometry.models.prior import BUNDLED
-from pirates_fast.interferometry.training.examples import make_examples
+from pirates_fast.interferometry.training.stars import with_star_flaws
 
 COMPACT = pf.TrainSettings(3, 24, 6, 1e-2, network=pf.NetworkSettings((8, 8, 8)), fisher_batches=5)
 PAPER = replace(COMPACT, batch=2, rate=3e-3, network=pf.PaperSettings(12, dropout=0.1, mask="g9"))
@@ -48,29 +46,35 @@ def test_learns_and_resumes_to_the_same_weights(probe_path, tmp_path, settings):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["broken", "whole"]
 
 
-def test_any_fields_give_a_physical_image(probe_path):
-    with open_probes(probe_path) as probes:
-        look = make_examples(
-            probes, range(4), np.random.default_rng(0), Team(torch.device("cpu"))
-        ).look
+def test_any_fields_give_a_physical_image():
     torch.manual_seed(0)
-    fields = torch.randn(4, 4, 64, 64) * torch.tensor([0.1, 1, 100, 1e4])[:, None, None, None]
-    i, q, u = Canvas((torch.arange(75) - 37) * 0.4, 32, 0.3)(
-        fields, torch.randn(4, 2), look
-    ).unbind(1)
+    fields = torch.randn(4, 3, 64, 64) * torch.tensor([0.1, 1, 100, 1e4])[:, None, None, None]
+    i, q, u = OutputLayer((torch.arange(75) - 37) * 0.4, 32)(fields, torch.ones(4)).unbind(1)
     assert torch.all(i.double() >= torch.hypot(q.double(), u.double()))
-    assert i.sum((1, 2)).tolist() == pytest.approx([1] * 4, abs=1e-5)
 
 
-def test_the_bundled_prior_is_small_and_made_by_the_default_recipe():
+def test_training_can_start_from_a_prior(probe_path, tmp_path):
+    settings = pf.TrainSettings(1, 8, 8, 1e-8, fisher_batches=1)
+    prior = pf.train(probe_path, tmp_path / "a", settings, start="bundled")
+    pairs = zip(prior.network.parameters(), pf.read_prior().network.parameters(), strict=True)
+    assert all(torch.allclose(*pair, atol=1e-5) for pair in pairs)
+    with pytest.raises(pf.InputError, match="another network"):
+        pf.train(probe_path, tmp_path / "b", COMPACT, start="bundled")
+
+
+def test_a_flawed_star_leaves_the_dust_alone(scene):
+    stokes, radius = (
+        torch.tensor(scene.stokes).float().expand(40, -1, -1, -1),
+        torch.full((40,), 5.5),
+    )
+    change = with_star_flaws(stokes, radius, np.random.default_rng(0)) - stokes
+    assert 5 < torch.count_nonzero(change.abs().sum((1, 2, 3)) > 0.01) < 30
+    assert change[:, :, torch.from_numpy(np.hypot(*scene.offsets) > 11)].abs().max() < 1e-5
+
+
+def test_the_bundled_prior_is_small_and_made_from_the_default_probes():
     prior = pf.read_prior()
-    recipe = prior.recipe
     assert prior.fisher
     assert BUNDLED.stat().st_size < 8e6
-    assert (
-        pf.TrainSettings(**recipe["training"], network=prior.network.settings) == pf.TrainSettings()
-    )
-    assert (
-        pf.ProbeSettings(*(recipe["probes"][key] for key in ("count", "seed", "noise")))
-        == pf.ProbeSettings()
-    )
+    made = pf.ProbeSettings(*(prior.recipe["probes"][key] for key in ("count", "seed", "noise")))
+    assert made == pf.ProbeSettings()

@@ -53,9 +53,17 @@ def test_observables(program, tmp_path, dtype, shape, count, blocks):
     random = np.random.default_rng(count)
     coverage, stokes = random_coverage(random, count, blocks), random_stokes(random, *shape)
     cotangent = torch.from_numpy(random.normal(size=(shape[0], len(coverage))))
-    tables = build_tables(
-        coverage_fringes(coverage, 3.0), shape[1], shape[2:], getattr(torch, dtype)
-    )
+    fringes = coverage_fringes(coverage, 3.0)
+    tables = build_tables(fringes, shape[1], shape[2:], getattr(torch, dtype))
+    # Where the precision allows it, one pixel's light is handed over analytically as well.
+    source = np.zeros((*shape[:2], 2, tables.shape[7] * (dtype == "float64")))
+    flux, place = random.uniform(1, 2, shape[:2]), np.array([1, -2])
+    wave, pixel = np.exp(-2j * np.pi * fringes.frequency @ place), np.array(shape[2:]) // 2 + place
+    whole, parts = stokes.clone(), np.stack([wave.real, wave.imag])
+    if source.size:
+        source[..., : len(wave)] = flux[..., None, None] * parts
+        whole[..., pixel[0], pixel[1]] += torch.from_numpy(flux)
+    source.astype(dtype).tofile(tmp_path / "analytic")
     np.array(tables.shape, np.int32).tofile(tmp_path / "shape")
     for number, table in enumerate(tables.arrays):
         table.numpy().tofile(tmp_path / f"table{number}")
@@ -64,10 +72,13 @@ def test_observables(program, tmp_path, dtype, shape, count, blocks):
 
     subprocess.run([program("observables"), dtype], cwd=tmp_path, check=True)
 
-    expected = value_and_gradient(lambda x: direct_sum(x, coverage, 3.0), stokes, cotangent)
+    expected = value_and_gradient(lambda x: direct_sum(x, coverage, 3.0), whole, cotangent)
     for name, truth in zip(("values", "gradient"), expected, strict=True):
         found = np.fromfile(tmp_path / name, dtype).reshape(truth.shape)
         assert relative(found, truth) < (1e-11 if dtype == "float64" else 2e-5)
+    if source.size:
+        found = np.fromfile(tmp_path / "d_analytic").reshape(source.shape)[..., : len(wave)]
+        assert relative((found * parts).sum((2, 3)), expected[1][..., pixel[0], pixel[1]]) < 1e-10
 
 
 def write_arrays(folder, **arrays):

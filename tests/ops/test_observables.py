@@ -3,6 +3,7 @@
 import copy
 import gc
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -49,6 +50,31 @@ def test_matches_direct_sum(build, dtype, tolerance, seed):
     assert found[0].dtype == dtype
     assert relative(found[0], expected[0]) < tolerance
     assert relative(found[1], expected[1]) < 30 * tolerance
+
+
+@pytest.mark.parametrize(("count", "bandwidth"), [(7, 0), (400, 0), (7, 1e-7)])
+def test_analytic_light_equals_the_same_light_on_a_pixel(place, count, bandwidth):
+    _, device, backend = place
+    random = np.random.default_rng(count)
+    blocks = random_coverage(random, count).blocks
+    coverage = Coverage({name: replace(s, bandwidth=bandwidth) for name, s in blocks.items()})
+    model = StokesObservables(coverage, 3.0, 24, backend)
+    assert model.smeared == bool(bandwidth)
+    stokes = random_stokes(random, 2, 3, 24, 24).to(device)
+    cotangent = torch.from_numpy(random.normal(size=(2, len(coverage))))
+    wave = torch.exp(-2j * np.pi * (model.frequencies @ torch.tensor([-6.0, 15]).double()))
+    pixel = torch.zeros_like(stokes[0, 0])
+    pixel[12 + 5, 12 + 2] = 1
+    flux = torch.tensor([[90.0, 9, -4], [50, -3, 2]], dtype=torch.float64, device=device)
+    found = value_and_gradient(
+        lambda f: model(stokes, f[..., None] * wave.to(device)), flux, cotangent
+    )
+    expected = value_and_gradient(
+        lambda f: model(stokes + f[..., None, None] * pixel), flux, cotangent
+    )
+    assert max(map(relative, found, expected)) < (1e-4 if bandwidth else 1e-10)
+    with pytest.raises(InputError, match="complex visibilities"):
+        model(stokes, wave.to(device))
 
 
 def test_many_points(build):

@@ -43,6 +43,7 @@ class ImageOutputs(Outputs):
         blocks = ", ".join(f"{name} {chi2:.3g}" for name, chi2 in result.block_chi2.items())
         lines = [
             f"{size} x {size} pixels of {result.image.pixel_mas:g} mas; prior: {prior}",
+            result.verdict,
             result.summary,
             f"EWC strength {result.ewc:.2g}" if result.ewc else "",
             f"chi2/N {result.chi2:.3g} ({blocks})",
@@ -52,8 +53,14 @@ class ImageOutputs(Outputs):
 
 def reconstruct(options: Namespace) -> int:
     settings = given(options, "size", "prior", "samples", "fit_offsets", pixel_mas="pixel")
-    settings |= given(options, "stage", "ewc", "sweep", "freeze_first", "freeze_last", "schedule")
+    settings |= given(
+        options, "stage", "layers", "ewc", "sweep", "freeze_first", "freeze_last", "schedule"
+    )
     settings |= given(options, "steps", "seed", "device", star_diameter_mas="star_diameter")
+    if options.trust_calibration:
+        if options.fit_offsets:
+            raise InputError("--fit-offsets and --trust-calibration contradict each other")
+        settings["instrument"] = api.Instrument(0, 0, excess_noise=False)
     inputs = resolved(*options.data, *(options.errors or ()), options.prior, options.mask)
     if options.scheduler and not (options.each or options.per_filter or options.samples):
         raise InputError(

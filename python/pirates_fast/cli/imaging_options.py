@@ -6,11 +6,23 @@ from typing import Any
 
 from . import values
 
-_NOISE_HELP = """`paper` (or `paper=SCALE`) for the paper's model; per block, as in
+_NOISE_HELP = """`paper` for the paper's model, `on-sky` for that of real VAMPIRES data, or
+`on-sky-baselines` for the same borne by baselines, each with an optional `=SCALE`; per block, as in
 `vis2=0.01,closure=1deg,ratio=0.002,phase=0.2deg`; or per complex visibility, as in
 `visibility=0.005,differential=0.0005` (default: no noise and no errors)"""
 _MASK_HELP = "g18, g9, g7, another bundled mask, or a text file of holes' x and y in metres"
 _ANGLE_HELP = "position angle of the instrument's +v and +Q axes, east of north"
+
+
+def _strength(text: str) -> float | str:
+    try:
+        return text if text == "auto" else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} must be a number or `auto`") from None
+
+
+def _noise(text: str) -> dict[str, float]:
+    return {text: 1.0} if text in ("on-sky", "on-sky-baselines") else values.noise_levels(text)
 
 
 def add_device(parser: argparse.ArgumentParser) -> None:
@@ -60,7 +72,8 @@ def add_reconstruct(parser: argparse.ArgumentParser) -> None:
     apart = parser.add_mutually_exclusive_group().add_argument
     apart("--each", action="store_true", help="fit each file by itself; OUTPUT is then a folder")
     apart("--per-filter", action="store_true", help="make an image for each, as OUTPUT_610nm.fits")
-    add("--fit-offsets", action="store_true", help="free an instrumental factor on the ratios")
+    add("--fit-offsets", action="store_true", help="let the ratios' offsets be of any size")
+    add("--trust-calibration", action="store_true", help="fit no V² scale, offsets or excess noise")
     add("--pixel", type=values.mas, help="such as 2mas (default: from the longest baseline)")
     add("--size", type=int, help="pixels along a side (default: from the baselines)")
     add(
@@ -75,9 +88,14 @@ def add_reconstruct(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("for stage 2, the fit of the network's weights").add_argument
     add("--stage", type=int, choices=(1, 2), help="1 stops at the network's first image")
     add(
+        "--layers",
+        choices=("last", "all"),
+        help="which to fit (default: the last of a trained network; the options below imply all)",
+    )
+    add(
         "--ewc",
-        type=float,
-        help="strength λ of elastic weight consolidation (default: the strongest that fits)",
+        type=_strength,
+        help="strength λ of elastic weight consolidation, or `auto` for the strongest that fits",
     )
     add("--sweep", action="store_true", help="also draw the fit against λ, as OUTPUT.sweep.png")
     add("--freeze-first", type=int, metavar="N", help="hold the N layers nearest the input")
@@ -95,7 +113,14 @@ def add_observe(parser: argparse.ArgumentParser) -> None:
     add("--angle", type=values.degrees, help=f"{_ANGLE_HELP} (default: 0deg)")
     add("--view", type=int, help="which of an MCFOST file's views, from 0")
     parser.add_argument("--pixel", type=values.mas, help="such as 2mas (default: from the header)")
-    parser.add_argument("--noise", type=values.noise_levels, help=_NOISE_HELP)
+    parser.add_argument("--noise", type=_noise, help=_NOISE_HELP)
+    add = parser.add_argument_group(
+        "the instrument's faults, which the errors leave out"
+    ).add_argument
+    add("--vis2-scale", type=float, help="a factor on V², such as 0.9")
+    add("--q-offset", type=float, help="0.01 makes the Q ratios 1%% high")
+    add("--u-offset", type=float, help="the same for U")
+    add("--excess-noise", type=float, help="the noise over the stated errors, such as 1.5")
 
 
 def add_scatter(parser: argparse.ArgumentParser) -> None:
@@ -151,6 +176,7 @@ def add_train(parser: argparse.ArgumentParser) -> None:
     add("--network", choices=("compact", "paper"), default="compact", help="(default: compact)")
     add("--rounds", type=int, help="each ends in a checkpoint (default: 100, or up to 1000)")
     add("--examples-per-round", type=int, help="(default: 2048, or 10000)")
+    add("--start", help="`bundled`, or a prior's file, whose weights are trained further")
     add("--batch", type=int, help="examples per step (default: 32)")
     add("--rate", type=float, help="highest learning rate (default: 0.002, or 0.0001)")
     add_device(parser)

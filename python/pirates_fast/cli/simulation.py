@@ -18,7 +18,9 @@ def observe(options: Namespace) -> int:
     instrument = given(options, "mask", "wavelength", "bandwidth", angle_deg="angle")
     coverage = api.mask_coverage(**instrument)
     image = api.read_image(options.image, options.pixel, options.view)
-    observation = api.observe(image, coverage, _noise(options.noise), **given(options, "seed"))
+    faults = api.Faults(**given(options, "vis2_scale", "q_offset", "u_offset", "excess_noise"))
+    noise = _noise(options.noise)
+    observation = api.observe(image, coverage, noise, faults=faults, **given(options, "seed"))
     api.write_oifits(observation, options.output, options.overwrite)
     for note in observation.notes:
         print(note)
@@ -103,7 +105,7 @@ def train(options: Namespace) -> int:
             options.output,
             settings,
             progress=progress,
-            **given(options, "device", "overwrite"),
+            **given(options, "device", "overwrite", "start"),
         )
     loss = prior.recipe["history"][-1]["validation"]
     if os.environ.get("RANK", "0") == "0":  # torchrun's other processes stay quiet
@@ -116,8 +118,13 @@ def _noise(levels: dict[str, float] | None) -> Any:
         return None
     if set(levels) == {"paper"}:
         return api.PaperNoise(levels["paper"])
+    for name in "on-sky", "on-sky-baselines":
+        if set(levels) == {name}:
+            return api.OnSkyNoise(levels[name], on_baselines=name != "on-sky")
     if set(levels) - {"differential"} == {"visibility"}:
         return api.VisibilityNoise(levels["visibility"], levels.get("differential"))
-    if set(levels) & {"paper", "visibility", "differential"}:
-        raise InputError("--noise takes one model: paper, per block, or visibility[,differential]")
+    if set(levels) & {"paper", "on-sky", "on-sky-baselines", "visibility", "differential"}:
+        raise InputError(
+            "--noise takes one model: paper, on-sky, per block, or visibility[,differential]"
+        )
     return api.BlockNoise(levels)

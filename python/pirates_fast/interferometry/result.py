@@ -2,33 +2,66 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import chdtr
 
 from ..common.errors import INTERRUPTED
 from .data.image import StokesImage, azimuthal
 from .data.observation import Observation
+from .fitting.detection import Detection
 from .fitting.ensemble import Ensemble
 from .fitting.sweep import SweepPoint
+from .models.sky import Sky
 
 _POOR_CHI2 = 3.0  # residuals typical of this χ²/N make a fit a failure
 _MEDIAN_CHI2 = 0.4549  # of one degree of freedom
+_LOW_CHI2, _LOW_CHANCE = 0.5, 1e-3  # a fit below this χ²/N, and by more than chance, is overfitted
+_NOTABLE_NOISE = 1.2  # over the errors
 
 
-@dataclass(frozen=True, eq=False)
+class Estimate(NamedTuple):
+    """A figure, and its standard deviation if that is known."""
+
+    value: Any
+    error: float | None
+
+    def __format__(self, form: str) -> str:
+        return f"{self.value:{form}}" + ("" if self.error is None else f" +/- {self.error:.2g}")
+
+    def percent(self) -> "Estimate":
+        return Estimate(100 * self.value, self.error and 100 * self.error)
+
+
+class FoundCompanion(NamedTuple):
+    separation_mas: Estimate
+    angle_deg: Estimate  # east of north
+    ratio: Estimate  # of its flux to the star's
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Result:
     """An image, and how well it fits. Its values are those that float32 can hold."""
 
     image: StokesImage
-    stage1: StokesImage  # before the fit: the prior's image, or the sketch
+    stage1: StokesImage  # before the fit: the prior's image, or the best rough one
     observation: Observation
-    model: np.ndarray  # the observables of `image`, computed in float64, with any offsets
-    ratio_offsets: dict[str, float]  # the instrument's fitted factors on the ratios, minus 1
-    convention_warning: str | None  # if the ratios look like radial polarisation
+    model: np.ndarray  # the observables of the sky, as the fitted instrument sees them
     errors: np.ndarray  # those of the observation, or the nominal ones that stood in for them
-    near_null: np.ndarray  # which ratios and phases lie at a null of the image's visibility
+    counts: np.ndarray  # how much of an independent number each measurement is
+    near_null: np.ndarray  # which ratios and phases lie at a null of the sky's visibility
+    star_diameter_error_mas: float | None
+    limb_diameter_mas: Estimate | None  # the limb-darkened one
     dust_share: float | None  # of a dusty star's flux; other images have no separate star
+    dust_share_error: float | None
+    companions: tuple[FoundCompanion, ...]
+    detection: Detection | None  # of light beyond the star, if there is a star to compare with
+    polarised_significance: np.ndarray | None  # (n, n): the dust's √(Q² + U²) over its error
+    vis2_scale: Estimate | None  # the instrument's factor on V²
+    ratio_offsets: dict[str, float]  # its factors on the ratios, minus 1
+    excess_noise: dict[str, float]  # each block's typical noise, over its errors
+    convention_warning: str | None  # if the ratios look like radial polarisation
     ensemble: Ensemble | None
     ewc: float  # the strength λ at the end of the fit
     steps: int
@@ -37,6 +70,18 @@ class Result:
     settings: dict[str, Any]
     sweep: tuple[SweepPoint, ...] = ()
     interrupted: bool = False
+    sky: Sky | None = None  # the fitted model, which files do not keep
+
+    def __repr__(self) -> str:
+        verdict = self.failure and f"the fit failed: {self.failure}"
+        parts = f"chi2/N {self.chi2:.3g}", self.verdict, self.summary, verdict
+        return f"<Result of {self.image.target.name}: {'; '.join(filter(None, parts))}>"
+
+    def _repr_png_(self) -> bytes:
+        """How a notebook shows it."""
+        import pirates_fast
+
+        return pirates_fast.plot_result(self)._repr_png_()
 
     @property
     def stokes(self) -> np.ndarray:
@@ -50,21 +95,48 @@ class Result:
 
     @property
     def star_diameter_mas(self) -> float | None:
+        """Of the uniform disc that is equivalent to the star."""
         return self.image.star_diameter_mas
 
     @property
-    def summary(self) -> str:
-        """A dusty star's diameter and share of dust, with an ensemble's standard deviations."""
-        if self.star_diameter_mas is None or self.dust_share is None:
+    def detected(self) -> bool | None:
+        """Whether there is polarised light from beyond the star; None if that was not tested."""
+        tested = self.detection and self.detection.polarised is not None
+        return self.detection.detected if self.detection and tested else None
+
+    @property
+    def verdict(self) -> str:
+        """What is detected, and what is not."""
+        if not (found := self.detection):
             return ""
-        of_star = of_dust = ""
-        if self.ensemble and self.ensemble.figure_errors:
-            diameter, share = self.ensemble.figure_errors
-            of_star, of_dust = f" +/- {diameter:.2g}", f" +/- {100 * share:.2g}"
-        return (
-            f"star diameter {self.star_diameter_mas:.3g}{of_star} mas; "
-            f"dust gives {100 * self.dust_share:.3g}{of_dust}% of the flux"
-        )
+        parts = []
+        if found.polarised is not None:
+            state = "detected" if found.detected else "NOT detected"
+            parts.append(
+                f"polarised light beyond the star is {state} ({found.polarised:.1f} sigma)"
+            )
+        if not found.demands_light:
+            parts.append(f"a smooth shell gives under {100 * found.dust_limit:.2g}% of the flux")
+        elif not found.detected:
+            parts.append(f"Stokes I shows light beyond the star ({found.unpolarised:.1f} sigma)")
+        return "; ".join(parts)
+
+    @property
+    def summary(self) -> str:
+        """The star's diameter, its companions and the dust's share, with standard deviations."""
+        if self.star_diameter_mas is None:
+            return ""
+        diameter = Estimate(self.star_diameter_mas, self.star_diameter_error_mas)
+        parts = [f"star diameter {diameter:.3g} mas (uniform disc)"]
+        for separation, angle, ratio in self.companions:
+            parts.append(
+                f"a companion with {ratio.percent():.3g}% of its flux, "
+                f"at {separation.value:.3g} mas and {angle.value:.1f} deg"
+            )
+        if self.dust_share:
+            share = Estimate(self.dust_share, self.dust_share_error).percent()
+            parts.append(f"dust gives {share:.3g}% of the flux")
+        return "; ".join(parts)
 
     @cached_property
     def residuals(self) -> np.ndarray:
@@ -73,8 +145,15 @@ class Result:
 
     @property
     def chi2(self) -> float:
-        """χ²/N of all measurements."""
-        return float(np.mean(self.residuals**2))
+        """χ²/N, in which each independent number counts once."""
+        return float(np.average(self.residuals**2, weights=self.counts))
+
+    @property
+    def overfitted(self) -> bool:
+        """Whether the fit is far closer than the errors allow."""
+        count, chi2 = self.counts.sum(), self.chi2_away_from_nulls
+        is_low = chi2 < _LOW_CHI2 and chdtr(count, count * chi2) < _LOW_CHANCE
+        return bool(is_low) and self.observation.errors is not None
 
     @property
     def block_chi2(self) -> dict[str, float]:
@@ -85,7 +164,8 @@ class Result:
     @property
     def chi2_away_from_nulls(self) -> float:
         """χ²/N without the ratios and phases at visibility nulls, where errors mean little."""
-        return float(np.sum(self.residuals[~self.near_null] ** 2) / max(1, np.sum(~self.near_null)))
+        counts = self.counts * ~self.near_null
+        return float(self.residuals**2 @ counts / max(1, counts.sum()))
 
     @property
     def outliers(self) -> np.ndarray:
@@ -139,6 +219,15 @@ class Result:
         given, found = self.settings["star_diameter_mas"], self.star_diameter_mas
         if given and found and abs(found / given - 1) > 0.06:
             notes.append(f"the data overrule the given diameter of {given:g} mas")
+        if self.overfitted:
+            notes.append(
+                "the image is overfitted, or the errors are too large: chi2/N is far below 1"
+            )
+        if self.vis2_scale:
+            notes.append(f"fitted scale of V2: {self.vis2_scale:.3f}")
+        noisy = [f"{name} {x:.2g}" for name, x in self.excess_noise.items() if x > _NOTABLE_NOISE]
+        if noisy:
+            notes.append(f"fitted noise over the errors: {', '.join(noisy)}")
         if self.ratio_offsets:
             each = "; ".join(f"{name}: {x:+.4f}" for name, x in self.ratio_offsets.items())
             notes.append(f"fitted offsets of the ratios: {each}")

@@ -37,13 +37,22 @@ class ObservablesOp:
         planes, *size = self.image_shape
         return ObservablesOp, (self.fringes, planes, tuple(size), self._requested)
 
-    def __call__(self, stokes: Tensor) -> Tensor:
+    def __call__(self, stokes: Tensor, analytic: Tensor | None = None) -> Tensor:
+        """`analytic` (..., planes, 2, points) is added to the images' spectrum at the fringes'
+        frequencies, with the real part first."""
         self.check(stokes)
-        if self.backend(stokes.device) == TWIN:
-            return self.twin(stokes.dtype, stokes.device)(stokes)
-        if torch.compiler.is_compiling():
+        if analytic is not None:
+            wanted = (*stokes.shape[:-2], 2, len(self.fringes.frequency)), stokes.type()
+            if (analytic.shape, analytic.type()) != wanted or analytic.device != stokes.device:
+                raise InputError(f"expected an analytic spectrum like the images: {wanted}")
+        compiling = torch.compiler.is_compiling()
+        if self.backend(stokes.device) == TWIN or (compiling and analytic is not None):
+            return self.twin(stokes.dtype, stokes.device)(stokes, analytic)
+        if compiling:
             return _Compiled.apply(stokes, self._id, self._outputs, self._spectrum_size)
-        return _Eager.apply(stokes, self.native(stokes))
+        if analytic is not None:
+            analytic = torch.nn.functional.pad(analytic, (0, -analytic.shape[-1] % _core.PAD))
+        return _Eager.apply(stokes, analytic, self.native(stokes))
 
     def check(self, stokes: Tensor) -> None:
         """Refuse what the kernel cannot read."""
@@ -89,27 +98,45 @@ class _Native:
         self._image_shape, self._device = op.image_shape, device
         self._outputs, self._spectrum_size = op._outputs, op._spectrum_size
 
-    def forward(self, stokes: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, stokes: Tensor, analytic: Tensor | None = None) -> tuple[Tensor, Tensor]:
         batch = stokes.shape[:-3]
         out = stokes.new_empty(*batch, self._outputs)
         spectrum = stokes.new_empty(count := batch.numel(), self._spectrum_size)
-        self._run(False, count, stokes, out, spectrum)
+        analytic = None if analytic is None else analytic.resolve_neg().contiguous()
+        self._run(False, count, stokes, out, spectrum, analytic)
         return out, spectrum
 
-    def backward(self, gradient: Tensor, spectrum: Tensor) -> Tensor:
+    def backward(
+        self, gradient: Tensor, spectrum: Tensor, d_analytic: Tensor | None = None
+    ) -> Tensor:
+        """The images' gradient. That of the analytic spectrum is written to `d_analytic`."""
         batch = gradient.shape[:-1]
         out = spectrum.new_empty(*batch, *self._image_shape)
-        self._run(True, batch.numel(), gradient, out, spectrum)
+        self._run(True, batch.numel(), gradient, out, spectrum, d_analytic)
         return out
 
     def _run(
-        self, backward: bool, batch: int, source: Tensor, out: Tensor, spectrum: Tensor
+        self,
+        backward: bool,
+        batch: int,
+        source: Tensor,
+        out: Tensor,
+        spectrum: Tensor,
+        analytic: Tensor | None,
     ) -> None:
-        source = source.resolve_neg().contiguous()
+        source, extra = source.resolve_neg().contiguous(), 0
+        if analytic is not None:
+            extra = analytic.data_ptr()
 
         def launch(context: int) -> None:
             scratch = spectrum.new_empty(self._kernel.scratch_size(batch, context))
-            addresses = source.data_ptr(), out.data_ptr(), spectrum.data_ptr(), scratch.data_ptr()
+            addresses = (
+                source.data_ptr(),
+                out.data_ptr(),
+                spectrum.data_ptr(),
+                extra,
+                scratch.data_ptr(),
+            )
             self._kernel.run(backward, batch, *addresses, context)
 
         if batch:
@@ -120,16 +147,17 @@ class _Eager(torch.autograd.Function):
     """Calls the kernel directly: torch's dispatcher would add a tenth to a small call."""
 
     @staticmethod
-    def forward(ctx: Any, stokes: Tensor, native: _Native) -> Tensor:
-        out, ctx.spectrum = native.forward(stokes)
-        ctx.native = native
+    def forward(ctx: Any, stokes: Tensor, analytic: Tensor | None, native: _Native) -> Tensor:
+        out, ctx.spectrum = native.forward(stokes, analytic)
+        ctx.native, ctx.analytic_shape = native, None if analytic is None else analytic.shape
         return out
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, None]:
         if torch.is_grad_enabled():
             raise RuntimeError('second derivatives need backend="torch"')
-        return ctx.native.backward(gradient, ctx.spectrum), None
+        d_analytic = ctx.analytic_shape and ctx.spectrum.new_empty(ctx.analytic_shape)
+        return ctx.native.backward(gradient, ctx.spectrum, d_analytic), d_analytic, None
 
 
 class _Compiled(torch.autograd.Function):

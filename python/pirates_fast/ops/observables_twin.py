@@ -28,9 +28,9 @@ class ObservablesTwin:
         )
         self._floor = 1e-32 if dtype == torch.float64 else 1e-14
 
-    def __call__(self, stokes: Tensor) -> Tensor:
+    def __call__(self, stokes: Tensor, analytic: Tensor | None = None) -> Tensor:
         """Images (..., planes, rows, columns) to observables (..., outputs)."""
-        return self.assemble(*self.beams(stokes))
+        return self.assemble(*self.beams(stokes, analytic))
 
     def spectrum(self, stokes: Tensor) -> Tensor:
         """The DFT of each plane, (..., planes, 2, points), with the real part first."""
@@ -39,9 +39,10 @@ class ObservablesTwin:
         real = (cos_y * cos_x - sin_y * sin_x).sum(-2)
         return torch.stack([real, -(sin_y * cos_x + cos_y * sin_x).sum(-2)], -2)
 
-    def beams(self, stokes: Tensor) -> tuple[Tensor, Tensor]:
+    def beams(self, stokes: Tensor, analytic: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Visibilities of I + P and of I - P, each (..., 2, fringes)."""
-        planes = self.spectrum(stokes).unbind(-3)
+        spectrum = self.spectrum(stokes)
+        planes = (spectrum if analytic is None else spectrum + analytic).unbind(-3)
         # Planes are mixed one by one: torch 2.13 compiles a sum over a slice of them wrongly.
         (i, flux_i), *rest = ((x.index_select(-1, self._point), x[..., :1, :1]) for x in planes)
         if not rest:

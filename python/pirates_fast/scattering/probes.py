@@ -26,9 +26,9 @@ SIZE = 128
 class ProbeSettings:
     """How many probes to make, from which seed, and to what relative noise."""
 
-    count: int = 7200
+    count: int = 6000
     seed: int = 0
-    noise: float = 0.045
+    noise: float = 0.1
 
     def __post_init__(self) -> None:
         require_range("the number of probes", self.count, 1, 10_000_000)

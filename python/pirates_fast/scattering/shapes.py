@@ -11,7 +11,7 @@ from ..common.errors import MAX_SEED, InputError, reading, require_range
 from ..common.units import drop_units
 from ..ops.transfer import MAX_CELLS
 from .grains import Grains
-from .rendering import DustyStar, render_to_noise
+from .rendering import DustyStar, Rendering, render_to_noise
 
 _CELLS = 97
 
@@ -102,7 +102,11 @@ def scatter(dust: str | np.ndarray, settings: SceneSettings | None = None) -> np
     A cube is on any scale, with cells as large as the pixels and the star on cell n // 2. Its axes
     run towards the observer, north and west.
     """
-    settings = settings or SceneSettings()
+    return render_dust(dust, settings or SceneSettings()).stokes()[0]
+
+
+def render_dust(dust: str | np.ndarray, settings: SceneSettings) -> Rendering:
+    """As `scatter`, with the star's light and the dust's kept apart."""
     density = _shaped(dust, settings) if isinstance(dust, str) else np.array(dust, float)
     _check_cube(density.shape)
     if not isinstance(dust, str) and {settings.inclination_deg, settings.position_angle_deg} != {
@@ -123,7 +127,7 @@ def scatter(dust: str | np.ndarray, settings: SceneSettings | None = None) -> np
     met = np.sum(density * settings.pixel_mas**3 / (4 * np.pi * square.clip(radius**2)))
     grains = Grains.from_mie(settings.wavelength, max_radius=settings.max_grain_radius)
     scene = DustyStar(density * (settings.intercepted / met), settings.pixel_mas, radius, grains)
-    return render_to_noise(scene, settings.noise, settings.size, seed=settings.seed).stokes()[0]
+    return render_to_noise(scene, settings.noise, settings.size, seed=settings.seed)
 
 
 def read_density(path: Path | str) -> np.ndarray:
@@ -133,9 +137,9 @@ def read_density(path: Path | str) -> np.ndarray:
             cube = np.lib.format.open_memmap(path, "r")
             _check_cube(cube.shape)
             return cube.astype(float, casting="same_kind")
-        from astropy.io import fits
+        from ..common.fits_input import whole_fits
 
-        with Path(path).open("rb") as file, fits.open(file, memmap=False) as hdus:
+        with whole_fits(path) as hdus:
             hdu = next((hdu for hdu in hdus if hdu.is_image and hdu.shape), hdus[0])
             _check_cube(hdu.shape)
             return hdu.data.astype(float)

@@ -21,15 +21,18 @@ void run() {
   // Anything that is read before it is written spoils the result.
   std::vector<T> values(cotangent.size(), NAN), gradient(images.size(), NAN);
   std::vector<T> spectrum(batch * plan.spectrum_size(), NAN);
+  auto analytic = read<T>("analytic");  // may be empty; its gradient replaces it
   for (const bool backward : {false, true}) {
     std::vector<T> scratch(cuda::Layout<T>(plan, batch).size, NAN);
     cuda::run_pass<T>(plan,
                       {backward, batch, (backward ? cotangent : images).data(),
-                       (backward ? gradient : values).data(), spectrum.data(), scratch.data()},
+                       (backward ? gradient : values).data(), spectrum.data(),
+                       analytic.empty() ? nullptr : analytic.data(), scratch.data()},
                       ShimLaunch{cuda::kBlock});
   }
   write("values", values);
   write("gradient", gradient);
+  write("d_analytic", analytic);
 }
 
 int main(int, char** arguments) {

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...common.errors import InputError, require_range
 from ...common.units import floats, in_unit, require_wavelengths
-from ..formats.hole_table import MAX_HOLES, read_holes
+from .hole_table import MAX_HOLES, read_holes
 from .observation import BLOCKS, INTENSITY_BLOCKS, PHASE_BLOCKS, Coverage, Samples
 
 Mask = str | Path | np.ndarray

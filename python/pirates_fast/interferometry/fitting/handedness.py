@@ -2,12 +2,9 @@
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from ..data.observation import Coverage
 from ..models.dirty_maps import polar_maps
-from ..models.grid import Grid
-from .misfit import Misfit
+from .objective import Light, Objective
 
 _RADII = (1.5, 2.5, 3.5, 5.0, 7.0, 9.5, 12.0)  # cells
 # Of the χ² that one kind of ring explains, over the other. Large grains can make one plane radial.
@@ -19,23 +16,32 @@ _REMEDIES = {
 }
 
 
-def convention_warning(
-    misfit: Misfit, coverage: Coverage, stokes: Tensor, grid: Grid
-) -> str | None:
-    """Fit each block of ratios with polarised rings about this image's Stokes I: once with all of
+@torch.no_grad()
+def convention_warning(objective: Objective) -> str | None:
+    """Fit each block of ratios with polarised rings about the sky's Stokes I: once with all of
     them azimuthal, and once with all of them radial."""
     from scipy.optimize import nnls  # slow to import, and Stokes I needs none of it
 
-    radius, pattern = polar_maps(grid.axis.to(stokes.device))
+    light, likelihood = objective.light()[0], objective.likelihood
+    radius, pattern = polar_maps(objective.fit_grid.axis.to(light.image.device))
     middle = radius.new_tensor(_RADII)[:, None, None]
     rings = torch.exp(-0.5 * ((radius - middle) / (0.2 * middle + 0.2)).square().clamp(max=50))
-    faint = 2e-3 * pattern * (rings / rings.sum((1, 2), keepdim=True))[:, None]
-    cubes = torch.cat([stokes[:1].expand(len(faint), -1, -1, -1), faint], 1)
-    blank = cubes[0] * cubes.new_tensor([1, 0, 0])[:, None, None]
-    residuals = misfit.softened(blank, 0.03).scaled(torch.cat([blank[None], cubes])).cpu().numpy()
+    faint = (
+        2e-3 * objective.flux(light) * pattern * (rings / rings.sum((1, 2), keepdim=True))[:, None]
+    )
+    only_i = radius.new_tensor([1, 0, 0])[:, None]
+    cubes = only_i[..., None] * light.image + torch.nn.functional.pad(
+        faint, (0, 0, 0, 0, 1, 0, 1, 0)
+    )
+    analytic = light.visibilities
+    analytic = None if analytic is None else (only_i * analytic).expand(len(cubes), -1, -1)
+    predicted = objective.predict(Light(cubes, analytic, light.gains))
+    objective.soften(0.03)
+    residuals = (likelihood.differences(predicted) / likelihood.sigma).cpu().numpy()
+    residuals *= likelihood.scales.cpu().numpy()
     gains = {}
     for plane in "qu":
-        if part := coverage.slices.get(f"{plane}_ratio"):
+        if part := likelihood.slices.get(f"{plane}_ratio"):
             data, design = -residuals[0, part], (residuals[1:, part] - residuals[0, part]).T
             left = [nnls(sign * design, data)[1] ** 2 for sign in (1, -1)]
             gains[plane] = np.sum(data**2) - np.array(left)

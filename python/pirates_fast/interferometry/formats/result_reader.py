@@ -10,13 +10,14 @@ from astropy.io import fits
 
 from ...common.errors import INTERRUPTED, InputError, require_version
 from ..data.observation import PHASE_BLOCKS, Coverage, Observation, Samples
+from ..fitting.detection import Detection
 from ..fitting.ensemble import Ensemble
-from ..fitting.misfit import Misfit
+from ..fitting.objective import near_null
 from ..forward.observables import StokesObservables
-from ..result import Result
+from ..result import Estimate, FoundCompanion, Result
 from .fits_files import open_fits
 from .images import read_image
-from .results import VERSION
+from .results import COMPANION_COLUMNS, VERSION
 
 
 def read_result(path: Path | str) -> Result:
@@ -27,18 +28,27 @@ def read_result(path: Path | str) -> Result:
         if "FIT" not in hdus:
             raise InputError("is an image, but not a result of `pirates reconstruct`")
         require_version(header["PF_REVN"], VERSION)
+        if "CHI2" not in hdus or len(hdus) <= header.get("NEXTEND", 0):
+            raise InputError("is cut short")
         table = hdus["FIT"].data
         coverage = replace(_coverage(table), on_sky=image.on_sky)
         values, errors, model = (
             np.array(table[name], float) for name in ("DATA", "ERROR", "MODEL")
         )
         known = errors if header["ERRORS"] == "measured" else None
-        forward = StokesObservables(coverage, image.pixel_mas, image.stokes.shape[1:])
-        misfit = Misfit(forward, torch.tensor(values), torch.tensor(errors))
-        ensemble = None
-        if "SAMPLES" in hdus:
-            figures = tuple(header[key] for key in ("STARERR", "DUSTERR") if key in header)
-            ensemble = Ensemble(np.array(hdus["SAMPLES"].data, np.float32), figures)
+        ensemble = significance = detection = None
+        if "NSAMPLES" in header:
+            ensemble = Ensemble(np.array(hdus["SAMPLES"].data, np.float32))
+        if "POLSNR" in hdus:
+            significance = np.array(hdus["POLSNR"].data[0], np.float32)
+        if "DUSTLIM" in header:
+            detection = Detection(header.get("DETSIGMA"), header.get("ISIGMA"), header["DUSTLIM"])
+        if header["PF_REVN"] == 1:  # the image was the whole model, and every number counted
+            forward = StokesObservables(coverage, image.pixel_mas, image.stokes.shape[1:])
+            nulls = near_null(forward, torch.tensor(image.stokes).float()).numpy()
+            counts = np.ones(len(values))
+        else:
+            nulls, counts = table["NULL"] > 0, np.array(table["COUNT"], float)
         return Result(
             image=image,
             stage1=replace(image, stokes=hdus["STAGE1"].data, star_diameter_mas=None),
@@ -47,8 +57,17 @@ def read_result(path: Path | str) -> Result:
             ratio_offsets=json.loads(header.get("OFFSETS", "{}")),
             convention_warning=header.get("CONVWARN"),
             errors=errors,
-            near_null=misfit.near_null(torch.tensor(image.stokes).float()).numpy(),
+            counts=counts,
+            near_null=nulls,
+            star_diameter_error_mas=header.get("STARERR"),
+            limb_diameter_mas=_estimate(header, "STARLD", "STARLDER"),
             dust_share=header.get("DUSTFRAC"),
+            dust_share_error=header.get("DUSTERR"),
+            companions=_companions(hdus["COMPANIONS"].data) if "COMPANIONS" in hdus else (),
+            detection=detection,
+            polarised_significance=significance,
+            vis2_scale=_estimate(header, "V2SCALE", "V2SCLERR"),
+            excess_noise=json.loads(header.get("NOISE", "{}")),
             ensemble=ensemble,
             ewc=header.get("EWC", 0.0),
             steps=header["STEPS"],
@@ -57,6 +76,19 @@ def read_result(path: Path | str) -> Result:
             settings={"stage": 2} | json.loads(header["SETTINGS"]),
             interrupted=header.get("FAILURE") == INTERRUPTED,
         )
+
+
+def _estimate(header: fits.Header, value: str, error: str) -> Estimate | None:
+    return Estimate(header[value], header.get(error)) if value in header else None
+
+
+def _companions(table: fits.FITS_rec) -> tuple[FoundCompanion, ...]:
+    return tuple(
+        FoundCompanion(
+            *(Estimate(float(row[name]), float(row[f"{name}_ERR"])) for name in COMPANION_COLUMNS)
+        )
+        for row in table
+    )
 
 
 def _coverage(table: fits.FITS_rec) -> Coverage:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from astropy.io import fits
@@ -13,7 +14,8 @@ from ..result import Result
 from .fits_files import fits_text, write_fits
 from .images import extension_hdu, image_hdu
 
-VERSION = 1
+VERSION = 2
+COMPANION_COLUMNS = {"SEP": "mas", "PA": "deg", "RATIO": None}
 
 
 def write_result(result: Result, path: Path | str, overwrite: bool = False) -> None:
@@ -25,8 +27,10 @@ def write_result(result: Result, path: Path | str, overwrite: bool = False) -> N
             ("ORIGIN", f"pirates_fast {__version__}"),
             ("PF_REVN", VERSION, "version of this layout"),
             ("FITOK", result.failure is None, "false if the fit failed"),
-            ("CHI2", result.chi2, "chi-squared per measurement"),
+            ("CHI2", result.chi2, "chi-squared per independent measurement"),
             ("NDATA", len(result.observation), "number of measurements"),
+            ("NINDEP", round(result.counts.sum()), "how many of them are independent"),
+            ("OVERFIT", result.overfitted, "true if CHI2 is far below 1"),
             ("NNULL", int(result.near_null.sum()), "ratios and phases at visibility nulls"),
             ("CHI2AWAY", result.chi2_away_from_nulls, "CHI2 without those"),
             ("NOUTLIER", int(result.outliers.sum()), "others beyond 5 errors of the model"),
@@ -40,12 +44,11 @@ def write_result(result: Result, path: Path | str, overwrite: bool = False) -> N
             ("SETTINGS", json.dumps(result.settings)),
         ]
     )
-    if result.dust_share is not None:
-        primary.header["DUSTFRAC"] = result.dust_share, "the dust's share of the flux"
+    primary.header.extend(card for card in _figures(result) if card[1] is not None)
     if result.ensemble:
         primary.header["NSAMPLES"] = len(result.ensemble.stokes), "members of the ensemble"
-        errors = zip(("STARERR", "DUSTERR"), result.ensemble.figure_errors, strict=False)
-        primary.header.extend((key, error, "standard deviation") for key, error in errors)
+    if result.excess_noise:
+        primary.header["NOISE"] = json.dumps(result.excess_noise)
     if result.observation.origin:
         primary.header["INPUT"] = json.dumps(result.observation.origin)
     if result.convention_warning:
@@ -58,13 +61,44 @@ def write_result(result: Result, path: Path | str, overwrite: bool = False) -> N
         primary.header.add_comment(fits_text(note))
     first = extension_hdu("STAGE1", result.stage1.stokes, result.image)
     hdus = [primary, first, _fit_table(result), _chi2_table(result), *_further_maps(result)]
+    hdus += [_companion_table(result)] if result.companions else []
+    primary.header["NEXTEND"] = len(hdus) - 1, "number of extensions"
     write_fits(hdus, path, overwrite)
+
+
+def _figures(result: Result) -> Iterator[tuple[str, Any, str]]:
+    if result.star_diameter_mas is not None:
+        yield "STARKIND", "uniform disc", "STARDIAM is of the equivalent one"
+    yield "STARERR", result.star_diameter_error_mas, "[mas] standard deviation of STARDIAM"
+    if limb := result.limb_diameter_mas:
+        yield "STARLD", limb.value, "[mas] limb-darkened diameter"
+        yield "STARLDER", limb.error, "[mas] its standard deviation"
+    yield "DUSTFRAC", result.dust_share, "the dust's share of the flux"
+    yield "DUSTERR", result.dust_share_error, "its standard deviation"
+    if found := result.detection:
+        yield "DETECTED", result.detected, "polarised light from beyond the star"
+        yield "DETSIGMA", found.polarised, "its significance"
+        yield "ISIGMA", found.unpolarised, "that of such light in Stokes I"
+        yield "DUSTLIM", found.dust_limit, "3 sigma limit on a smooth shell's share"
+    if scale := result.vis2_scale:
+        yield "V2SCALE", scale.value, "the instrument's factor on V2"
+        yield "V2SCLERR", scale.error, "its standard deviation"
+
+
+def _companion_table(result: Result) -> fits.BinTableHDU:
+    figures, columns = np.array(result.companions, float), []
+    for number, (name, unit) in enumerate(COMPANION_COLUMNS.items()):
+        for label, values in zip((name, f"{name}_ERR"), figures[:, number].T, strict=True):
+            columns.append(fits.Column(label, "D", unit, array=values))
+    return fits.BinTableHDU.from_columns(columns, name="COMPANIONS")
 
 
 def _further_maps(result: Result) -> Iterator[fits.ImageHDU]:
     image, ensemble = result.image, result.ensemble
     if result.azimuthal is not None:
         yield extension_hdu("AZIMUTHAL", result.azimuthal, image, ("QPHI", "UPHI"))
+    if result.polarised_significance is not None:
+        yield extension_hdu("POLSNR", result.polarised_significance[None], image, ("POLSNR",))
     if ensemble:
         yield extension_hdu("MEAN", ensemble.mean, image)
         yield extension_hdu("STD", ensemble.std, image)
@@ -90,6 +124,8 @@ def _fit_table(result: Result) -> fits.BinTableHDU:
         ("ERROR", None, result.errors),
         ("MODEL", None, result.model),
         ("BANDWIDTH", "m", coverage.column("bandwidth")),
+        ("COUNT", None, result.counts),
+        ("NULL", None, result.near_null),
     ]
     columns = [fits.Column(name, "D", unit, array=array) for name, unit, array in numbers]
     table = fits.BinTableHDU.from_columns(

@@ -15,6 +15,8 @@ from .observables import StokesObservables
 
 _PAPER_SNR = dict(zip(BLOCKS, (25, 3, 12, 3, 12, 3), strict=True))
 _NOMINAL_FLOORS = dict(zip(BLOCKS, (2e-4, 3e-3, 1e-4, 1e-4, 1e-4, 1e-4), strict=True))
+_ON_SKY = dict(zip(BLOCKS, (0.003, np.radians(1), *(0.005, np.radians(0.5)) * 2), strict=True))
+_ON_SKY_RELATIVE = 0.05  # of V²
 _LEAST_ERROR = 1e-6  # for blocks with no signal at all
 
 
@@ -120,10 +122,67 @@ class VisibilityNoise:
         return values, twin.gather(of_power, of_phase, of_phase).sqrt()
 
 
-Noise = PaperNoise | BlockNoise | VisibilityNoise
+@dataclass(frozen=True)
+class OnSkyNoise:
+    """The errors of real VAMPIRES data, times `scale`: 5% and 0.003 in quadrature on V², 1° on
+    closure phases, 0.005 on ratios and 0.5° on differential phases.
+
+    With `on_baselines` the phases' noise arises on baselines, so that triangles share it.
+    """
+
+    scale: float = 1.0
+    on_baselines: bool = False
+
+    def __post_init__(self) -> None:
+        require_range("the noise's scale", self.scale, 1e-6, 1e6)
+
+    def measure(
+        self, model: StokesObservables, stokes: Tensor, random: torch.Generator
+    ) -> tuple[Tensor, Tensor]:
+        """Noisy observables of images, and their errors."""
+        exact, coverage = model(stokes), model.coverage
+        errors = torch.empty_like(exact)
+        for name, part in model.slices.items():
+            errors[..., part] = _ON_SKY[name]
+        relative = _ON_SKY_RELATIVE * exact * torch.from_numpy(coverage.within(["vis2"]))
+        errors = self.scale * errors.hypot(relative)
+        if not self.on_baselines:
+            return _perturb(coverage, exact, errors, random), errors
+        shape = 2, *exact.shape[:-1], len(model.op.fringes.point)
+        power, phase = torch.randn(shape, dtype=exact.dtype, generator=random)
+        twin = model.op.twin(stokes.dtype, stokes.device)
+        unit = twin.gather(power, phase / 3**0.5, -phase / 3**0.5)
+        return _wrapped(coverage, exact + errors * unit), errors
+
+
+Noise = PaperNoise | BlockNoise | VisibilityNoise | OnSkyNoise
+
+
+@dataclass(frozen=True)
+class Faults:
+    """What an imperfect instrument does to its data, and leaves out of their errors."""
+
+    vis2_scale: float = 1.0
+    q_offset: float = 0.0  # 0.01 makes the Q ratios 1% high
+    u_offset: float = 0.0
+    excess_noise: float = 1.0  # the noise over the stated errors
+
+    def __post_init__(self) -> None:
+        require_range("the scale of V²", self.vis2_scale, 0.01, 100)
+        for offset in self.q_offset, self.u_offset:
+            require_range("an offset of the ratios", offset, -0.9, 10)
+        require_range("the excess noise", self.excess_noise, 0.01, 100)
+
+    def gains(self, coverage: Coverage) -> np.ndarray:
+        """The factor on each measurement."""
+        changes = {"vis2": self.vis2_scale - 1, "q_ratio": self.q_offset, "u_ratio": self.u_offset}
+        return np.sum([x * coverage.within([name]) for name, x in changes.items()], 0) + 1
 
 
 def _perturb(coverage: Coverage, exact: Tensor, errors: Tensor, random: torch.Generator) -> Tensor:
-    noisy = exact + errors * torch.randn(exact.shape, dtype=exact.dtype, generator=random)
-    is_phase = torch.from_numpy(coverage.within(PHASE_BLOCKS))
-    return torch.where(is_phase, wrap(noisy), noisy)
+    unit = torch.randn(exact.shape, dtype=exact.dtype, generator=random)
+    return _wrapped(coverage, exact + errors * unit)
+
+
+def _wrapped(coverage: Coverage, values: Tensor) -> Tensor:
+    return torch.where(torch.from_numpy(coverage.within(PHASE_BLOCKS)), wrap(values), values)

@@ -1,5 +1,7 @@
 """The forward model: Stokes images to interferometric observables."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -50,10 +52,28 @@ class _Smeared:
             )
         self._order = torch.tensor(np.argsort(np.hstack([np.flatnonzero(m) for m, _ in found])))
 
-    def __call__(self, stokes: Tensor) -> Tensor:
+    @property
+    def frequency(self) -> np.ndarray:
+        """Each op's points, at each of its scales."""
+        parts = (
+            scale * op.fringes.frequency
+            for blur, op in self._parts
+            for scale in (blur.scales if blur else [1])
+        )
+        return np.concatenate(list(parts))
+
+    def __call__(self, stokes: Tensor, analytic: Tensor | None = None) -> Tensor:
         self._check(stokes)
-        values = torch.cat([op(blur(stokes) if blur else stokes) for blur, op in self._parts], -1)
-        return values.index_select(-1, self._order.to(stokes.device))
+        values, start = [], 0
+        for blur, op in self._parts:
+            own = None
+            if analytic is not None:
+                weights = analytic.new_tensor(blur.weights if blur else [1])[:, None]
+                shape = len(weights), len(op.fringes.frequency)
+                own = analytic[..., start : (start := start + shape[0] * shape[1])]
+                own = (weights * own.unflatten(-1, shape)).sum(-2)
+            values.append(op(blur(stokes) if blur else stokes, own))
+        return torch.cat(values, -1).index_select(-1, self._order.to(stokes.device))
 
 
 def _with_smearing(
@@ -61,6 +81,10 @@ def _with_smearing(
 ) -> ObservablesOp | _Smeared:
     found = bands(coverage, pixel_mas * max(op.image_shape[1:]) / 2)
     return _Smeared(op, coverage, pixel_mas, found, backend) if found[0][1] else op
+
+
+def _real_first(visibilities: Tensor) -> Tensor:
+    return torch.view_as_real(visibilities.resolve_conj()).mT
 
 
 class StokesObservables(nn.Module):
@@ -118,15 +142,50 @@ class StokesObservables(nn.Module):
         """For a bundled mask's name, a file of holes, or holes (n, 2). Lengths are in metres."""
         return cls(mask_coverage(mask, wavelength, angle_deg, polarised), pixel_mas, size, backend)
 
-    def forward(self, stokes: Tensor) -> Tensor:
+    @cached_property
+    def frequencies(self) -> Tensor:
+        """Where analytic visibilities are needed: (n, 2) cycles per mas east and north, in
+        float64. The first is zero frequency."""
+        points = self.op.fringes.frequency
+        if isinstance(self._whole, _Smeared):
+            points = np.concatenate([points, self._whole.frequency])
+        return torch.from_numpy(points[:, ::-1] * [-1, 1] / self.pixel_mas)
+
+    def forward(self, stokes: Tensor, visibilities: Tensor | None = None) -> Tensor:
+        """`visibilities` (..., planes, n) are complex, at `frequencies`, and in the images' unit of
+        flux. They are those of light that is not in the images, and are added to theirs."""
         if not isinstance(stokes, Tensor):
             raise InputError(f"expected a torch tensor, not {type(stokes).__name__}")
-        planes = stokes.shape[-3] if stokes.ndim >= 3 else 0
+        planes, wanted = stokes.shape[-3] if stokes.ndim >= 3 else 0, self.op.image_shape[0]
+        analytic = None
+        if visibilities is not None:
+            shape = (*stokes.shape[:-2], len(self.frequencies))
+            if visibilities.shape != shape or not visibilities.is_complex() or planes < wanted:
+                raise InputError(
+                    f"expected complex visibilities of shape {shape}, with {wanted} planes or more"
+                )
+            analytic = _real_first(visibilities[..., :wanted, :])
+            analytic = analytic[..., self.smeared * len(self.op.fringes.frequency) :]
         if planes == 1:
-            return self._intensity(stokes)
-        if planes == 3 and self.op.image_shape[0] == 1:
-            return self._whole(stokes[..., :1, :, :])
-        return self._whole(stokes)
+            return self._intensity(stokes, analytic)
+        if planes == 3 and wanted == 1:
+            return self._whole(stokes[..., :1, :, :], analytic)
+        return self._whole(stokes, analytic)
+
+    def leg_powers(self, stokes: Tensor, visibilities: Tensor | None = None) -> Tensor:
+        """V² of Stokes I (..., 3, n) on each measurement's legs; a power has only the first."""
+        fringes, analytic = self.op.fringes, None
+        if visibilities is not None:
+            analytic = _real_first(visibilities.detach()[..., :1, : len(fringes.frequency)])
+        powers = self._powers(stokes.detach()[..., :1, :, :], analytic)
+        return powers[..., torch.from_numpy(fringes.point[fringes.legs]).to(stokes.device)]
+
+    @cached_property
+    def _powers(self) -> ObservablesOp:
+        count = len(frequency := self.op.fringes.frequency)
+        terms = np.stack([np.arange(count), *np.full((2, count), 3 * count)])
+        fringes = Fringes(frequency, np.arange(count), np.zeros((2, count)), terms)
+        return ObservablesOp(fringes, 1, self.size)
 
     def backend(self, device: torch.device | str = "cpu") -> str:
         """The code that serves a device: an instruction set, "cuda", or "torch"."""

@@ -10,12 +10,16 @@ from ..data.caveats import field_caveats
 from ..data.image import StokesImage
 from ..data.observation import INTENSITY_BLOCKS, Coverage, Observation
 from ..data.resampling import subdivided
-from .noise import Noise
+from .noise import Faults, Noise
 from .observables import StokesObservables
 
 
 def observe(
-    image: StokesImage, coverage: Coverage, noise: Noise | None = None, seed: int = 0
+    image: StokesImage,
+    coverage: Coverage,
+    noise: Noise | None = None,
+    seed: int = 0,
+    faults: Faults | None = None,
 ) -> Observation:
     """Measure an image in float64. Stokes I alone gives no differentials.
 
@@ -32,14 +36,18 @@ def observe(
     coverage = replace(coverage, on_sky=coverage.on_sky and image.on_sky)
     if len(image.stokes) == 1:
         coverage = coverage.select(coverage.within(INTENSITY_BLOCKS))
+    faults = faults or Faults()
+    gains = faults.gains(coverage)
     if noise is None:
-        return Observation(
-            coverage, exact_values(image, coverage), None, image.target, tuple(notes)
-        )
+        if faults.excess_noise != 1:
+            raise InputError("excess noise needs a model of the noise")
+        exact = gains * exact_values(image, coverage)
+        return Observation(coverage, exact, None, image.target, tuple(notes))
     model = StokesObservables(coverage, image.pixel_mas, image.stokes.shape[1:])
     stokes = torch.from_numpy(image.stokes)
     values, errors = noise.measure(model, stokes, torch.Generator().manual_seed(seed))
-    return Observation(coverage, values.numpy(), errors.numpy(), image.target, tuple(notes))
+    stated = errors.numpy() / faults.excess_noise
+    return Observation(coverage, gains * values.numpy(), stated, image.target, tuple(notes))
 
 
 def exact_values(image: StokesImage, coverage: Coverage) -> np.ndarray:

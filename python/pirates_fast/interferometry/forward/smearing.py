@@ -47,6 +47,7 @@ class Blur:
         turn = math.pi * width * highest * math.hypot(*size) / 2  # of the phase, over half the band
         nodes, weights = np.polynomial.legendre.leggauss(math.ceil(0.6 * turn + 1.5))
         scales = 1 + width * nodes / 2
+        self.scales, self.weights = scales, weights / 2  # of the mean over the band
         down, across = (
             _scalings(n, m, scales, highest) for n, m in zip(size, self.size, strict=True)
         )

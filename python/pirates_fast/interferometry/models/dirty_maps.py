@@ -8,7 +8,7 @@ Lengths are in cells, a fixed fraction of λ/B, so that the network need not kno
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -18,6 +18,7 @@ from torch import Tensor
 from ...ops.fringes import Fringes
 from ..data.observation import Coverage
 from ..forward.observables import coverage_fringes
+from .symmetries import square_symmetry
 
 CELLS = 32
 CELL_PER_RESOLUTION = 0.36  # a cell's side over λ/B
@@ -27,7 +28,7 @@ _DUST_VISIBILITY = 0.012  # how far dust typically moves V from the star and hal
 
 
 @dataclass(frozen=True, eq=False)
-class FirstLook:
+class DirtyMaps:
     """A batch of the network's inputs."""
 
     maps: Tensor  # (batch, 4, CELLS, CELLS): even and odd parts of dust I, then of Qφ; scaled
@@ -35,12 +36,20 @@ class FirstLook:
     star_radius: Tensor  # (batch,), in cells
     dust_level: Tensor  # (batch,): typical flux of a cell of dust
 
-    def apply(self, change: Callable[[Tensor], Tensor]) -> "FirstLook":
+    def apply(self, change: Callable[[Tensor], Tensor]) -> "DirtyMaps":
         """The same change to every tensor, such as a choice of rows or of device."""
-        return FirstLook(*map(change, vars(self).values()))
+        return DirtyMaps(*map(change, vars(self).values()))
+
+    def turned(self, symmetry: int) -> "DirtyMaps":
+        """As the sky would give them through one of the square's eight symmetries."""
+        return replace(self, maps=square_symmetry(self.maps, symmetry, stokes=False))
+
+    def blank(self) -> "DirtyMaps":
+        """Without the maps."""
+        return replace(self, maps=torch.zeros_like(self.maps))
 
     @classmethod
-    def join(cls, parts: Sequence["FirstLook"]) -> "FirstLook":
+    def join(cls, parts: Sequence["DirtyMaps"]) -> "DirtyMaps":
         """One batch of them all."""
         return cls(*map(torch.cat, zip(*(vars(part).values() for part in parts), strict=True)))
 
@@ -62,10 +71,10 @@ def polar_maps(axis: Tensor) -> tuple[Tensor, Tensor]:
     return square.sqrt(), torch.stack([west**2 - north**2, 2 * north * west]) / (square + 1e-20)
 
 
-def first_look(
+def dirty_maps(
     coverage: Coverage, values: Tensor, errors: Tensor, known_radius_mas: Tensor
-) -> FirstLook:
-    """Look at observations (batch, n) that share a coverage.
+) -> DirtyMaps:
+    """The maps of observations (batch, n) that share a coverage.
 
     An infinite error marks a missing measurement, and a NaN radius (batch,) an unknown one.
     """
@@ -115,7 +124,7 @@ def first_look(
         torch.full_like(radius, math.log(min(len(fringes.frequency), 600) / 100)),
     ]
     maps = (maps / power[..., None, None, None]).flatten(1, 2)
-    return FirstLook(maps, torch.stack(summary, 1), radius, level)
+    return DirtyMaps(maps, torch.stack(summary, 1), radius, level)
 
 
 def disc_visibility(cycles_per_radius: Tensor) -> Tensor:

@@ -1,10 +1,11 @@
 """The pixel grid of a reconstruction, and its defaults."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from scipy.special import ndtr
 from torch import Tensor
 
 from ...common.errors import InputError, require_range
@@ -15,6 +16,7 @@ from .dirty_maps import CELL_PER_RESOLUTION, CELLS, cell_mas
 MAX_SIZE = 1024
 MAX_CELLS = 256
 _MAX_DEFAULT_CELLS = 128
+_LEAST_BLUR = 0.35  # pixels; keeps a point's centroid where it is
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,32 @@ class Grid:
     pixel_mas: float
     size: int
     cell_mas: float
+    device: torch.device = torch.device("cpu")
+
+    @property
+    def north(self) -> Tensor:
+        """Each row's offset from the star in mas, (size, 1)."""
+        return self.cell_mas * self.axis.to(self.device)[:, None]
+
+    @property
+    def east(self) -> Tensor:
+        """Each column's offset from the star in mas, (1, size)."""
+        return -self.north.T
+
+    def coarse(self, most_cells: int = MAX_CELLS) -> "Grid":
+        """The same field, or the middle of it, at two pixels to a cell."""
+        field = min(self.size * self.pixel_mas, most_cells * self.cell_mas)
+        size = 2 * max(2, round(field / self.cell_mas))
+        return replace(self, pixel_mas=field / size, size=size)
+
+    def shares(self, offsets_mas: np.ndarray, blur_mas: float) -> np.ndarray:
+        """How light at these offsets along an axis falls on its pixels, (size, offsets).
+
+        A pixel's own width stands in for as much of the Gaussian blur as it can.
+        """
+        blur = math.sqrt(max((blur_mas / self.pixel_mas) ** 2 - 1 / 12, _LEAST_BLUR**2))
+        edges = np.arange(self.size + 1) - self.size // 2 - 0.5
+        return np.diff(ndtr((edges[:, None] - offsets_mas / self.pixel_mas) / blur), axis=0)
 
     @property
     def axis(self) -> Tensor:
@@ -36,7 +64,7 @@ class Grid:
 
     @property
     def cells(self) -> int:
-        """The side of a canvas that covers the field, give or take a cell at each edge."""
+        """The side of a square of cells that covers the field, give or take a cell at each edge."""
         return max(CELLS, 8 * math.ceil((self.size * self.pixel_cells - 2) / 8))
 
 
@@ -62,13 +90,13 @@ def choose_grid(coverage: Coverage, dusty: bool, pixel_mas: float | None, size: 
         if size > MAX_SIZE:
             raise InputError(
                 f"the field of {field:.3g} mas needs {size} pixels of {pixel_mas:.3g} mas, and the "
-                f"limit is {MAX_SIZE}; give a larger --pixel, or --size"
+                f"limit is {MAX_SIZE}; give a larger pixel, or a size"
             )
     grid = Grid(pixel_mas, int(size), cell)
     if not resolution <= size * pixel_mas <= MAX_CELLS * cell:
         raise InputError(
             f"the field of {size * pixel_mas:.3g} mas must span 1 to "
             f"{MAX_CELLS * CELL_PER_RESOLUTION:.0f} times the resolution of {resolution:.3g} mas; "
-            "check --pixel, --size and the wavelength"
+            "check the pixel, the size and the wavelength"
         )
     return grid

@@ -1,4 +1,4 @@
-"""The compact CNN: a U-Net from a first look at the data to the fields that make up an image."""
+"""The compact CNN: a U-Net from dirty maps to the fields that make up an image."""
 
 import math
 from dataclasses import dataclass
@@ -10,10 +10,10 @@ from torch.nn import functional
 
 from ...common.devices import seeded
 from ...common.errors import InputError, require_range
-from .dirty_maps import CELLS, SUMMARY_SIZE, FirstLook, cell_centres, polar_maps
+from .dirty_maps import CELLS, SUMMARY_SIZE, DirtyMaps, cell_centres, polar_maps
 
-FIELDS = 4
-"""Dust brightness, its two polarised fractions, and the brightness across the star's disc."""
+FIELDS = 3
+"""The dust's brightness, and its azimuthal and cross polarisation."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class _Residual(nn.Module):
 
 class CompactNetwork(nn.Module):
     """Gives fields (batch, FIELDS, 2 cells, 2 cells), and (batch, 2) logarithmic corrections to
-    the dust's level and the star's radius. `Canvas` turns them into an image."""
+    the dust's level and the star's radius. `OutputLayer` turns them into an image."""
 
     def __init__(self, settings: NetworkSettings, seed: int = 0) -> None:
         super().__init__()
@@ -83,27 +83,35 @@ class CompactNetwork(nn.Module):
         nn.init.zeros_(self.corrections.bias)
 
     @staticmethod
-    def planes(look: FirstLook, cells: int = CELLS) -> Tensor:
-        """The input planes on a canvas of `cells`, a multiple of 8 that is at least CELLS."""
-        axis = cell_centres(cells).to(look.maps.device)
+    def planes(dirty: DirtyMaps, cells: int = CELLS) -> Tensor:
+        """The input planes on a square of `cells`, a multiple of 8 that is at least CELLS."""
+        axis = cell_centres(cells).to(dirty.maps.device)
         radius, pattern = polar_maps(axis)
-        maps = functional.pad(torch.asinh(look.maps / 2), ((cells - CELLS) // 2,) * 4)
-        star = torch.exp(-(radius - look.star_radius[:, None, None]).clamp(min=0))
+        maps = functional.pad(torch.asinh(dirty.maps / 2), ((cells - CELLS) // 2,) * 4)
+        star = torch.exp(-(radius - dirty.star_radius[:, None, None]).clamp(min=0))
         geometry = torch.cat([radius[None].clamp(max=18) / 8 - 1, pattern / 2])
         planes = [maps, star[:, None], geometry.expand(len(maps), -1, -1, -1)]
         return torch.cat(planes, 1).contiguous(memory_format=torch.channels_last)
 
     def forward(self, planes: Tensor, summary: Tensor) -> tuple[Tensor, Tensor]:
+        features, corrections = self.features(planes, summary)
+        return self.fields(features), corrections
+
+    def fields(self, features: Tensor) -> Tensor:
+        """The last layer."""
+        return functional.pixel_shuffle(self.head(features), 2).float()
+
+    def features(self, planes: Tensor, summary: Tensor) -> tuple[Tensor, Tensor]:
+        """The last layer's input (batch, channels, cells, cells), and the corrections."""
         fine = self.encode_fine(self.stem(planes) + self.summary(summary)[..., None, None])
         middle = self.encode_middle(fine)
         coarse = self.encode_coarse(middle)
-        # The context is drawn from the central cells, so that a wider canvas leaves it alone.
+        # The context is drawn from the central cells, so that a wider field leaves it alone.
         inner = slice(margin := (coarse.shape[-1] - CELLS // 4) // 2, margin + CELLS // 4)
         context = self.context(coarse[..., inner, inner].mean((2, 3)))
         middle = middle + _doubled(self.decode_coarse(coarse + context[..., None, None]))
         fine = self.decode_fine(fine + _doubled(self.decode_middle(middle)))
-        fields = functional.pixel_shuffle(self.head(functional.silu(fine)), 2)
-        return fields.float(), self.corrections(context).float().clamp(-8, 8)
+        return functional.silu(fine), self.corrections(context).float().clamp(-8, 8)
 
     def layers(self) -> list[nn.Module]:
         """The blocks, from the input to the output."""

@@ -11,11 +11,11 @@ from torch import Tensor
 
 from ...common.errors import InputError, reading, require_version
 from ...common.files import atomic_path
-from .network import CompactNetwork, NetworkSettings
+from .network import FIELDS, CompactNetwork, NetworkSettings
 from .paper_network import PaperNetwork, PaperSettings
 
 FORMAT = "pirates_fast prior"
-VERSION = 1
+VERSION = 2
 BUNDLED = Path(__file__).parents[2] / "data/prior.safetensors"
 
 Network = CompactNetwork | PaperNetwork
@@ -58,6 +58,13 @@ class Prior:
             temporary.write_bytes(save(tensors, metadata))
 
 
+def _drop_star_field(*groups: dict[str, Tensor]) -> None:
+    """Version 1 had a fourth field, for the star's brightness, which `Star` now holds."""
+    for tensors in filter(None, groups):
+        for name in "head.weight", "head.bias":
+            tensors[name] = tensors[name][: 4 * FIELDS]
+
+
 def read_prior(path: Path | str = BUNDLED) -> Prior:
     """Load a prior; by default, the bundled one."""
     with reading(path, "a prior"), safe_open(path, "pt") as file:
@@ -74,6 +81,8 @@ def read_prior(path: Path | str = BUNDLED) -> Prior:
         described = json.loads(metadata["network"])
         kind = {"compact": NetworkSettings, "paper": PaperSettings}[described.pop("kind")]
         network = build_network(kind(**described))
+        if int(metadata["version"]) == 1 and kind is NetworkSettings:
+            _drop_star_field(groups["network"], groups["fisher"])
         network.load_state_dict(groups["network"])
         fisher = groups["fisher"]
         for name, weight in network.named_parameters() if fisher else ():

@@ -10,9 +10,9 @@ LABELS = {
     "vis2": "V²",
     "closure": "closure phase (°)",
     "q_ratio": "Q ratio",
-    "q_phase": "Q differential phase (°)",
+    "q_phase": "Q diff. phase (°)",
     "u_ratio": "U ratio",
-    "u_phase": "U differential phase (°)",
+    "u_phase": "U diff. phase (°)",
 }
 MOST_POINTS = 3000  # in a panel
 
@@ -35,6 +35,21 @@ def draw_block(axes: Axes, data: Observation, name: str, model: np.ndarray | Non
     leg = "longest baseline" if name in PHASE_BLOCKS else "baseline"
     axes.set(xlabel=f"{leg} (Mλ)", ylabel=LABELS[name])
     return off_scale(axes, values, fitted)
+
+
+def draw_residuals(axes: Axes, data: Observation, name: str, residuals: np.ndarray) -> None:
+    """A strip under a block's panel, which takes over its axis. Wild points sit on its edge."""
+    part, strip = (
+        thinned(data.coverage.slices[name]),
+        axes.inset_axes((0, -0.36, 1, 0.32), sharex=axes),
+    )
+    limit = float(np.clip(np.quantile(abs(residuals[part]), 0.99), 4, 50))
+    shown = residuals[part].clip(-limit, limit)
+    strip.axhspan(-2, 2, color="0.9")
+    strip.plot(data.coverage.frequency[part] / MAS / 1e6, shown, ".", color="0.3", markersize=2)
+    strip.set(xlabel=axes.get_xlabel(), ylabel="resid. (σ)", ylim=(-1.1 * limit, 1.1 * limit))
+    axes.set_xlabel("")
+    axes.tick_params(labelbottom=False)
 
 
 def thinned(part: slice) -> slice:

@@ -6,15 +6,18 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ...common.figures import save_figure
+from ...common.figures import ShownFigure, save_figure
 from ...common.units import MAS
 from ..data.observation import RATIO_BLOCKS, Coverage, Observation
 from ..data.selection import wavelength_span
 from .blocks import LABELS, MOST_POINTS, draw_bars, draw_block, off_scale, tame_limits, thinned
 
 
-def plot_observation(observation: Observation, path: Path | str, overwrite: bool = False) -> None:
-    """Save the uv coverage, V² and phases against baseline, and ratios against its azimuth.
+def plot_observation(
+    observation: Observation, path: Path | str | None = None, overwrite: bool = False
+) -> Figure:
+    """Draw, and with a path save, the uv coverage, V² and phases against baseline, and ratios
+    against its azimuth.
 
     Ratios are drawn in the instrument's frame, where a shell gives a cosine of twice the azimuth in
     Q and a sine in U, at every sky angle.
@@ -23,7 +26,7 @@ def plot_observation(observation: Observation, path: Path | str, overwrite: bool
     count = 1 + len(coverage.blocks)
     rows = 1 + (count > 3)
     columns = -(-count // rows)
-    figure = Figure(figsize=(5 * columns, 4.3 * rows), layout="constrained")
+    figure = ShownFigure(figsize=(5 * columns, 4.3 * rows), layout="constrained")
     panels = list(figure.subplots(rows, columns, squeeze=False).flat)
     _draw_uv(panels[0], coverage)
     ordered = sorted(coverage.blocks, key=lambda name: name.endswith("phase"))
@@ -33,6 +36,7 @@ def plot_observation(observation: Observation, path: Path | str, overwrite: bool
     for unused in panels[count:]:
         unused.remove()
     save_figure(figure, f"{observation.target.name}, {wavelength_span(coverage)}", path, overwrite)
+    return figure
 
 
 def _draw_uv(axes: Axes, coverage: Coverage) -> None:

@@ -7,33 +7,36 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize, PowerNorm
 from matplotlib.figure import Figure
 
-from ...common.figures import save_figure
+from ...common.figures import ShownFigure, save_figure
 from ..data.image import azimuthal
 from ..fitting.ensemble import SIGNIFICANT
 from ..result import Result
-from .blocks import draw_block
+from .blocks import draw_block, draw_residuals
+
+_BARE_SCALE = 0.02  # of the peak of I
 
 
-def plot_result(result: Result, path: Path | str, overwrite: bool = False) -> None:
-    """Save the images, the polarisation vectors, and the model against the data."""
+def plot_result(result: Result, path: Path | str | None = None, overwrite: bool = False) -> Figure:
+    """Draw, and with a path save, the images, the polarisation and the model against the data."""
     blocks = list(result.observation.coverage.blocks)
     polarised = len(result.stokes) == 3
     rows = 1 + (len(blocks) > 3)
     if polarised:
-        figure = Figure(figsize=(16, 13))
-        images = figure.subplots(2, 4, gridspec_kw=_margins(0.42, 0.94, 0.24) | {"hspace": 0.16})
+        figure = ShownFigure(figsize=(16, 15))
+        images = figure.subplots(2, 4, gridspec_kw=_margins(0.48, 0.935, 0.24) | {"hspace": 0.16})
         _draw_stokes(images[0], result)
         _draw_azimuthal(images[1], result)
-        margins = _margins(0.05, 0.36, 0.22)
+        margins = _margins(0.085, 0.425, 0.22)
     else:
-        figure = Figure(figsize=(15 if result.ensemble else 10, 8))
-        grid = _margins(0.53, 0.88, 0.3, left=0.08)
+        figure = ShownFigure(figsize=(15 if result.ensemble else 10, 9))
+        grid = _margins(0.55, 0.87, 0.3, left=0.08)
         images = figure.subplots(1, 3 if result.ensemble else 2, gridspec_kw=grid)
         _draw_intensity(images, result)
-        margins = _margins(0.07, 0.42, 0.22, left=0.08)
+        margins = _margins(0.18, 0.46, 0.22, left=0.08)
     fits = figure.subplots(rows, -(-len(blocks) // rows), squeeze=False, gridspec_kw=margins)
     for axes, name in zip(fits.T.flat, blocks, strict=False):
         remark = draw_block(axes, result.observation, name, result.model)
+        draw_residuals(axes, result.observation, name, -result.residuals)
         axes.set_title(f"χ²/N = {result.block_chi2[name]:.3g}{remark}", fontsize="medium")
     for unused in fits.T.flat[len(blocks) :]:
         unused.remove()
@@ -42,15 +45,20 @@ def plot_result(result: Result, path: Path | str, overwrite: bool = False) -> No
     title = f"{result.image.target.name}: χ²/N = {result.chi2:.3g}{nominal}"
     if result.near_null.any():
         title += f"; {result.chi2_away_from_nulls:.3g} away from visibility nulls"
-    if result.summary:
-        title += f"; {result.summary.replace('+/-', '±')}"
+    if result.overfitted:
+        title += "; overfitted"
     if not result.image.on_sky:
         title += "; in the instrument's frame"
         label_instrument_frame(images)
     alarms = [f"FIT FAILED: {result.failure}"] * bool(result.failure)
     alarms += filter(None, [result.convention_warning])
     colour = "red" if alarms else "black"
-    save_figure(figure, "\n".join([title, *alarms]), path, overwrite, colour, y=0.995)
+    figures = (
+        line.replace("+/-", "±").replace(" sigma", "σ") for line in (result.verdict, result.summary)
+    )
+    lines = filter(None, [title, *figures, *alarms])
+    save_figure(figure, "\n".join(lines), path, overwrite, colour, y=0.995)
+    return figure
 
 
 def label_instrument_frame(panels: np.ndarray) -> None:
@@ -67,14 +75,19 @@ def _margins(bottom: float, top: float, gap: float, left: float = 0.06) -> dict[
         "bottom": bottom,
         "top": top,
         "wspace": gap,
-        "hspace": 0.45,
+        "hspace": 0.9,
     }
+
+
+def _least_polarisation(result: Result) -> float:
+    """The narrowest scale, which keeps a bare star's insignificant traces from filling it."""
+    return _BARE_SCALE * result.stokes[0].max() if result.detected is False else 1e-30
 
 
 def _draw_stokes(panels: np.ndarray, result: Result) -> None:
     (i, q, u), pixel = result.stokes, result.image.pixel_mas
     polarised = np.hypot(q, u)
-    limit = max(polarised.max(), 1e-30)
+    limit = max(polarised.max(), _least_polarisation(result))
     floor = min(np.quantile(i, 0.9) / 10, i.max() / 1e3)
     norm = LogNorm(max(floor, i.max() / 1e5), i.max(), clip=True)
     show_image(panels[0], pixel, i, "I", "inferno", norm)
@@ -85,6 +98,11 @@ def _draw_stokes(panels: np.ndarray, result: Result) -> None:
     size, stride = len(i), max(1, len(i) // 26)
     row, column = np.mgrid[size // 2 % stride : size : stride, size // 2 % stride : size : stride]
     shown = polarised[row, column] > limit / 10
+    if result.polarised_significance is not None:
+        shown &= result.polarised_significance[row, column] > SIGNIFICANT
+        panels[3].set_title(f"√(Q² + U²), with vectors above {SIGNIFICANT:g}σ")
+    elif result.detected is False:
+        shown[:] = False
     row, column = row[shown], column[shown]
     angle = np.arctan2(u, q)[row, column] / 2
     length = 0.55 * stride * result.image.pixel_mas * np.sqrt(polarised[row, column] / limit)
@@ -95,7 +113,7 @@ def _draw_stokes(panels: np.ndarray, result: Result) -> None:
 
 def _draw_azimuthal(panels: np.ndarray, result: Result) -> None:
     (q, u), pixel = azimuthal(result.stokes), result.image.pixel_mas
-    limit = max(abs(q).max(), abs(u).max(), 1e-30)
+    limit = max(abs(q).max(), abs(u).max(), _least_polarisation(result))
     signed = "RdBu_r", Normalize(-limit, limit)
     show_image(panels[0], pixel, q, "Qφ", *signed)
     _outline(panels[0], result, 1, "black")
@@ -106,7 +124,16 @@ def _draw_azimuthal(panels: np.ndarray, result: Result) -> None:
         norm = LogNorm(of_i.max() / 1e3, of_i.max(), clip=True)
         show_image(panels[3], pixel, of_i, "σ of I", "inferno", norm)
     else:
-        show_image(panels[2], pixel, azimuthal(result.stage1.stokes)[0], "Qφ at stage 1", *signed)
+        if result.polarised_significance is not None:
+            title, snr = "√(Q² + U²) over its error", result.polarised_significance
+            show_image(panels[2], pixel, snr, title, "magma", Normalize(0, max(5, snr.max())))
+        elif result.detected is False:
+            panels[2].set_axis_off()
+            panels[2].text(0.5, 0.5, "no polarised dust is detected", ha="center")
+        else:
+            show_image(
+                panels[2], pixel, azimuthal(result.stage1.stokes)[0], "Qφ at stage 1", *signed
+            )
         polarised = np.hypot(q, u)
         fraction = np.ma.array(
             polarised / result.stokes[0].clip(1e-30), mask=polarised < limit / 10

@@ -7,19 +7,18 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from ...common.errors import InputError
-from ...common.figures import save_figure
+from ...common.figures import ShownFigure, save_figure
 from ..evaluation import similarity
-from ..forward.simulate import exact_values
 from ..result import Result
 from .results import label_instrument_frame, show_image
 
 
-def plot_sweep(result: Result, path: Path | str, overwrite: bool = False) -> None:
-    """Save the images against λ, with their fit to the data and their likeness to stage 1."""
+def plot_sweep(result: Result, path: Path | str | None = None, overwrite: bool = False) -> Figure:
+    """Draw, and with a path save, the images against λ, their χ² and their likeness to stage 1."""
     if not result.sweep:
         raise InputError("this result has no sweep; reconstruct with sweep=True")
     strengths, images = zip(*((point.ewc, point.image) for point in result.sweep), strict=True)
-    figure = Figure(figsize=(16, 7.5), layout="constrained")
+    figure = ShownFigure(figsize=(16, 7.5), layout="constrained")
     top, bottom = figure.subfigures(2, squeeze=False)[:, 0]
     shown = {f"λ = {point.ewc:.1e}": point.image for point in result.sweep[::2]}
     shown["stage 1"] = result.stage1
@@ -33,17 +32,7 @@ def plot_sweep(result: Result, path: Path | str, overwrite: bool = False) -> Non
     top.suptitle("√(Q² + U²)" if polarised else "√I")
 
     of_fit, of_likeness = bottom.subplots(1, 2)
-    observation, usable = result.observation, ~result.near_null
-    offsets = (
-        result.model / exact_values(result.image, observation.coverage)
-        if result.ratio_offsets
-        else 1
-    )
-    models = (
-        exact_values(image, observation.coverage) * np.nan_to_num(offsets, nan=1)
-        for image in images
-    )
-    chi2 = [np.mean((observation.residuals(m) / result.errors)[usable] ** 2) for m in models]
+    chi2 = [point.chi2 for point in result.sweep]
     of_fit.loglog(strengths, chi2, "o-")
     of_fit.yaxis.set_major_formatter("{x:.3g}")
     if max(chi2) < 10 * min(chi2):
@@ -59,3 +48,4 @@ def plot_sweep(result: Result, path: Path | str, overwrite: bool = False) -> Non
         axes.set_xlabel("λ")
     of_likeness.legend()
     save_figure(figure, result.image.target.name, path, overwrite)
+    return figure

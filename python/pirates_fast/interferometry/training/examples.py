@@ -1,7 +1,7 @@
 """Training examples: probes observed with random masks, angles, wavelengths, noise and gaps."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -10,23 +10,24 @@ from torch import Tensor
 from ...common.probe_file import ProbeSet
 from ...common.team import Team
 from ..data.masks import mask_coverage, mask_holes
-from ..data.observation import BLOCKS, INTENSITY_BLOCKS, Coverage
-from ..forward.noise import BlockNoise, Noise, PaperNoise, VisibilityNoise
+from ..data.observation import BLOCKS, INTENSITY_BLOCKS, PHASE_BLOCKS, Coverage
+from ..forward.noise import BlockNoise, Faults, Noise, OnSkyNoise, PaperNoise, VisibilityNoise
 from ..forward.observables import StokesObservables
-from ..models.dirty_maps import CELLS, FirstLook, cell_centres, cell_mas, first_look
-from .augment import square_symmetry, transform_stokes
+from ..models.dirty_maps import CELLS, DirtyMaps, cell_centres, cell_mas, dirty_maps
+from ..models.symmetries import square_symmetry, transform_stokes
+from .stars import with_less_dust, with_star_flaws
 
 PIXELS_PER_CELL = 2
 _GROUP = 64  # probes that share one instrument
 _RESOLUTION_PIXELS = (8.5, 14.5)  # λ/B; with 2 mas pixels, g18 from 580 to 990 nm
 # The chance that an observation lacks these blocks.
 _GAPS = {
-    INTENSITY_BLOCKS: 0.2,
-    BLOCKS[2:]: 0.04,
-    ("q_phase", "u_phase"): 0.05,
-    ("u_ratio", "u_phase"): 0.02,
+    INTENSITY_BLOCKS: 0.27,
+    BLOCKS[2:]: 0.03,
+    ("q_phase", "u_phase"): 0.04,
+    ("u_ratio", "u_phase"): 0.01,
     ("closure",): 0.02,
-    (): 0.67,
+    (): 0.63,
 }
 
 
@@ -34,15 +35,15 @@ _GAPS = {
 class Examples:
     """Inputs and the true images, on a grid of PIXELS_PER_CELL."""
 
-    look: FirstLook
+    dirty: DirtyMaps
     stokes: Tensor  # (batch, 3, n, n)
     star_radius: Tensor  # (batch,), in cells
 
     def batch(self, rows: Tensor, device: torch.device, symmetry: int = 0) -> "Examples":
         """Some of the examples, seen through one of the square's eight symmetries."""
-        look = self.look.apply(lambda tensor: tensor[rows].to(device))
+        dirty = self.dirty.apply(lambda tensor: tensor[rows].to(device))
         return Examples(
-            replace(look, maps=square_symmetry(look.maps, symmetry, stokes=False)),
+            dirty.turned(symmetry),
             square_symmetry(self.stokes[rows].to(device), symmetry, stokes=True),
             self.star_radius[rows].to(device),
         )
@@ -61,7 +62,7 @@ def make_examples(
     tasks = list(zip(parts, random.spawn(len(parts)), strict=True))
     groups = team.map(lambda task: _observe_group(probes, *task), tasks)
     return Examples(
-        FirstLook.join([group.look for group in groups]),
+        DirtyMaps.join([group.dirty for group in groups]),
         torch.cat([group.stokes for group in groups]),
         torch.cat([group.star_radius for group in groups]),
     )
@@ -78,15 +79,17 @@ def turned_probes(probes: ProbeSet, indices: Sequence[int], random: np.random.Ge
 
 def _observe_group(probes: ProbeSet, indices: list[int], random: np.random.Generator) -> Examples:
     count, stokes = len(indices), turned_probes(probes, indices, random)
+    radius_mas = torch.from_numpy(probes.star_radius_mas[indices])
+    stokes = with_less_dust(stokes, radius_mas / probes.pixel_mas, random)
+    seen = with_star_flaws(stokes, radius_mas / probes.pixel_mas, random)
     coverage = _random_coverage(
         probes.pixel_mas * _log_uniform(random, *_RESOLUTION_PIXELS), random
     )
     model = StokesObservables(coverage, probes.pixel_mas, stokes.shape[-1])
     generator = torch.Generator().manual_seed(int(random.integers(2**62)))
-    measured = [_random_noise(random).measure(model, part, generator) for part in stokes.split(4)]
+    measured = [_measure(model, part, random, generator) for part in seen.split(4)]
     values, errors = map(torch.cat, zip(*measured, strict=True))
 
-    radius_mas = torch.from_numpy(probes.star_radius_mas[indices])
     known_radius = torch.full((count,), torch.nan)
     for row, gap in enumerate(random.choice(len(_GAPS), count, p=list(_GAPS.values()))):
         missing = list(_GAPS)[gap]
@@ -99,14 +102,14 @@ def _observe_group(probes: ProbeSet, indices: list[int], random: np.random.Gener
     linear = (1 - (at[:, None] - torch.arange(stokes.shape[-1])).abs()).clamp(min=0)
     truth = linear @ stokes @ linear.T
     truth /= truth[:, :1].sum((2, 3), keepdim=True)
-    return Examples(first_look(coverage, values, errors, known_radius), truth, radius_mas / cell)
+    return Examples(dirty_maps(coverage, values, errors, known_radius), truth, radius_mas / cell)
 
 
 def _random_coverage(resolution_mas: float, random: np.random.Generator) -> Coverage:
     draw = random.random()
-    if draw < 0.5:
+    if draw < 0.6:
         holes = mask_holes("g18")
-    elif draw < 0.65:
+    elif draw < 0.72:
         holes = mask_holes(str(random.choice(["g18", "g9", "g7"])))
     else:
         count = random.integers(7, 19)
@@ -121,12 +124,34 @@ def _random_coverage(resolution_mas: float, random: np.random.Generator) -> Cove
     return Coverage.join([mask_coverage(holes, wavelength * f, angle) for f, angle in exposures])
 
 
+def _measure(
+    model: StokesObservables,
+    stokes: Tensor,
+    random: np.random.Generator,
+    generator: torch.Generator,
+) -> tuple[Tensor, Tensor]:
+    """Values and errors, from an instrument that is left with some faults half of the time."""
+    coverage, noise = model.coverage, _random_noise(random)
+    values, errors = noise.measure(model, stokes, generator)
+    if isinstance(noise, VisibilityNoise) or getattr(noise, "on_baselines", False):
+        # The triangles of n holes repeat each phase n / 3 times, and the likelihood allows for it.
+        triangles, baselines = (len(coverage.blocks[name]) for name in ("closure", "vis2"))
+        errors[:, coverage.within(PHASE_BLOCKS)] *= (triangles / baselines + 2 / 3) ** 0.5
+    if random.random() < 0.5:
+        offsets = random.normal(0, _log_uniform(random, 2e-4, 8e-3), 2)
+        faults = Faults(random.lognormal(0, _log_uniform(random, 0.01, 0.06)), *offsets)
+        values *= torch.from_numpy(faults.gains(coverage))
+    return values, errors
+
+
 def _random_noise(random: np.random.Generator) -> Noise:
     draw = random.random()
-    if draw < 0.6:
-        return PaperNoise(random.lognormal(0.1, 0.75))
-    if draw < 0.8:
-        return VisibilityNoise(_log_uniform(random, 1e-3, 2e-2), _log_uniform(random, 5e-5, 3e-3))
+    if draw < 0.35:
+        return PaperNoise(random.lognormal(0, 0.6))
+    if draw < 0.75:
+        return OnSkyNoise(random.lognormal(-0.1, 0.5), on_baselines=random.random() < 0.35)
+    if draw < 0.9:
+        return VisibilityNoise(_log_uniform(random, 1e-3, 2e-2), _log_uniform(random, 1e-4, 3e-3))
     ratio = _log_uniform(random, 3e-4, 1e-2)
     levels = _log_uniform(random, 2e-3, 4e-2), _log_uniform(random, 3e-3, 0.1)
     differentials = (ratio, ratio * _log_uniform(random, 0.5, 4)) * 2

@@ -22,10 +22,10 @@ from ...common.team import Team, team_on
 from ..fitting.consolidation import fisher_information
 from ..models.network import NetworkSettings
 from ..models.paper_network import PaperSettings
-from ..models.prior import Prior, build_network, read_prior
-from .objectives import CompactCourse, Course, PaperCourse
+from ..models.prior import BUNDLED, Prior, build_network, read_prior
+from .objectives import CompactObjective, Objective, PaperObjective
 
-_COURSES: dict[str, Any] = {"compact": CompactCourse, "paper": PaperCourse}
+_OBJECTIVES: dict[str, Any] = {"compact": CompactObjective, "paper": PaperObjective}
 _MAX_VALIDATION = 768
 
 
@@ -42,7 +42,7 @@ class TrainSettings:
     fisher_batches: int = 100
 
     def __post_init__(self) -> None:
-        defaults = _COURSES[self.network.kind].defaults
+        defaults = _OBJECTIVES[self.network.kind].defaults
         for name, default in zip(("rounds", "examples_per_round", "rate"), defaults, strict=True):
             object.__setattr__(self, name, getattr(self, name) or default)
         require_range("the number of rounds", self.rounds, 1, 1_000_000)
@@ -61,16 +61,20 @@ def train(
     *,
     device: str = "auto",
     overwrite: bool = False,
+    start: Path | str | None = None,
     progress: Progress = silent,
 ) -> Prior:
     """Train a prior and write it. If `OUTPUT.checkpoint` exists, carry on from it.
 
+    `start` is a prior's file, or "bundled", whose weights are taken in place of random ones.
     Under torchrun, the processes share each batch, and the first one reports and writes.
     """
     check_output(output, overwrite)
     checkpoint = Path(f"{output}.checkpoint")
     with open_probes(probes) as probe_set, team_on(choose_device(device)) as team:
         trainer = Trainer(probe_set, settings, team)
+        if start is not None:
+            trainer.start_from(read_prior(BUNDLED if start == "bundled" else start))
         if checkpoint.exists():
             trainer.resume(checkpoint)
         if len(set(team.map(lambda _: len(trainer.history), range(team.size)))) > 1:
@@ -96,13 +100,21 @@ class Trainer:
         if len(probes) <= held_out:
             raise InputError(f"training needs more than {held_out} probes, not {len(probes)}")
         self.network = build_network(settings.network, settings.seed).to(self.device)
-        self.course: Course = _COURSES[settings.network.kind](self.network, probes, team)
+        self.objective: Objective = _OBJECTIVES[settings.network.kind](self.network, probes, team)
         self.training_probes, self.held_out = np.arange(held_out, len(probes)), held_out
-        self.validation = self.course.examples(range(held_out), np.random.default_rng(0))
+        self.validation = self.objective.examples(range(held_out), np.random.default_rng(0))
         self.examples: Any = None
         recipe = {name: value for name, value in asdict(settings).items() if name != "network"}
-        self.recipe = {"probes": {"count": len(probes), **probes.attributes}, "training": recipe}
+        self.recipe: dict[str, Any] = {"training": recipe}
+        self.recipe["probes"] = {"count": len(probes), **probes.attributes}
+        self.recipe["averages_symmetries"] = settings.network.kind == "compact"
         self.history: list[dict[str, float]] = []
+
+    def start_from(self, prior: Prior) -> None:
+        if prior.network.settings != self.settings.network:
+            raise InputError(f"{prior.name} is another network: {prior.network.settings}")
+        self.network.load_state_dict(prior.network.state_dict())
+        self.recipe["start"] = {key: x for key, x in prior.recipe.items() if key != "history"}
 
     def goes_on(self) -> bool:
         return len(self.history) < self.settings.rounds and self._rate(0.5) > 0
@@ -111,7 +123,7 @@ class Trainer:
         number, size = len(self.history), self.settings.batch
         random = np.random.default_rng([self.settings.seed, number])
         self._choose_examples(random)
-        batches = [rows for _ in range(self.course.passes) for rows in self._shuffled(random)]
+        batches = [rows for _ in range(self.objective.passes) for rows in self._shuffled(random)]
         total = torch.zeros((), device=self.device)
         self.network.train()
         with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
@@ -119,13 +131,13 @@ class Trainer:
             for step, rows in enumerate(batches):
                 total += self._backward(rows, int(random.integers(8)))
                 torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
-                for optimiser in self.course.optimisers:
+                for optimiser in self.objective.optimisers:
                     optimiser.param_groups[0]["lr"] = self._rate((step + 0.5) / len(batches))
                     optimiser.step()
         self.network.eval()
         with torch.no_grad():
             parts = torch.arange(self.held_out).split(size)
-            held = sum(len(rows) * self.course.loss(self.validation, rows) for rows in parts)
+            held = sum(len(rows) * self.objective.loss(self.validation, rows) for rows in parts)
         scores = float(total) / len(batches), float(held) / self.held_out
         if not math.isfinite(sum(scores)):
             raise InputError(f"training diverged in round {number + 1}; lower the learning rate")
@@ -135,7 +147,7 @@ class Trainer:
         """The batch's loss; the weights get its gradient."""
         own, weights = self.team.share(rows), list(self.network.parameters())
         # A process that is left without an example still needs gradients to add, of zero.
-        loss = self.course.loss(self.examples, own if len(own) else rows[:1], symmetry)
+        loss = self.objective.loss(self.examples, own if len(own) else rows[:1], symmetry)
         loss = loss * (len(own) / len(rows))
         self.network.zero_grad()
         loss.backward()
@@ -150,17 +162,17 @@ class Trainer:
         while len(batches) < self.settings.fisher_batches:
             batches += self._shuffled(random)
         chosen = batches[: self.settings.fisher_batches]
-        losses = (self.course.loss(self.examples, rows) for rows in chosen)
+        losses = (self.objective.loss(self.examples, rows) for rows in chosen)
         return fisher_information(self.network.eval(), losses)
 
     def _choose_examples(self, random: np.random.Generator) -> None:
-        if not self.course.renews_examples:
+        if not self.objective.renews_examples:
             if self.examples is not None:
                 return
             random = np.random.default_rng(self.settings.seed)
         order = random.permutation(self.training_probes)
         chosen = np.resize(order, self.settings.examples_per_round)
-        self.examples = self.course.examples(chosen.tolist(), random)
+        self.examples = self.objective.examples(chosen.tolist(), random)
 
     def _shuffled(self, random: np.random.Generator) -> tuple[Tensor, ...]:
         order = random.permutation(self.settings.examples_per_round)
@@ -169,12 +181,12 @@ class Trainer:
     def _rate(self, within_round: float) -> float:
         done = (len(self.history) + within_round) / self.settings.rounds
         validation = [scores["validation"] for scores in self.history]
-        return self.settings.rate * self.course.rate_factor(done, validation)
+        return self.settings.rate * self.objective.rate_factor(done, validation)
 
     def checkpoint(self) -> Prior:
         state = {
             f"{which}.{index}.{name}": tensor
-            for which, optimiser in enumerate(self.course.optimisers)
+            for which, optimiser in enumerate(self.objective.optimisers)
             for index, entries in optimiser.state_dict()["state"].items()
             for name, tensor in entries.items()
         }
@@ -182,16 +194,16 @@ class Trainer:
 
     def resume(self, checkpoint: Path) -> None:
         saved = read_prior(checkpoint)
-        same = all(saved.recipe[key] == value for key, value in self.recipe.items())
+        same = all(saved.recipe.get(key) == value for key, value in self.recipe.items())
         if not same or saved.network.settings != self.settings.network:
             raise InputError(
                 f"{checkpoint} is from other probes or settings; repeat those, or delete it"
             )
         self.history = saved.recipe["history"]
         self.network.load_state_dict(saved.network.state_dict())
-        states = [optimiser.state_dict() for optimiser in self.course.optimisers]
+        states = [optimiser.state_dict() for optimiser in self.objective.optimisers]
         for key, tensor in saved.state.items():
             which, index, name = key.split(".")
             states[int(which)]["state"].setdefault(int(index), {})[name] = tensor
-        for optimiser, state in zip(self.course.optimisers, states, strict=True):
+        for optimiser, state in zip(self.objective.optimisers, states, strict=True):
             optimiser.load_state_dict(state)

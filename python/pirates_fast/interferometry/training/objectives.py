@@ -11,21 +11,23 @@ from torch import Tensor
 from ...common.devices import has_fast_bfloat16
 from ...common.probe_file import ProbeSet
 from ...common.team import Team
-from ..fitting.loop import plateau_factor
+from ..fitting.schedules import plateau_factor
 from ..forward.observables import StokesObservables
 from ..forward.simulate import require_sampled
 from ..models.dirty_maps import CELLS
 from ..models.network import CompactNetwork
-from ..models.output_layer import Canvas, star_radius
+from ..models.output_layer import OutputLayer, dust_level, star_radius
 from ..models.paper_network import PIXEL_MAS, SIZE, PaperNetwork
 from .examples import Examples, example_axis, make_examples, turned_probes
+from .stars import soft_disc, unpolarised
 
 _LIMB_BLUR = 0.2  # cells; what blurring, turning and resampling do to a probe's limb
 _LOSS_BLUR = 0.3  # cells; hides the probes' Monte Carlo noise from the loss
+_FAINT = (1.5e-8, 1.7e-7, 0.0)  # the three regions' power when dust gives 1% of the light
 _SCALE_EXAMPLES = 2000
 
 
-class Course(Protocol):
+class Objective(Protocol):
     """`defaults` are for the rounds, the examples in each and the rate."""
 
     defaults: ClassVar[tuple[int, int, float]]
@@ -41,14 +43,14 @@ class Course(Protocol):
         """Of the rate, when this share of the rounds is done. Zero ends the training."""
 
 
-class CompactCourse:
+class CompactObjective:
     """Fresh, noisy observations with many instruments in every round."""
 
     defaults, passes, renews_examples = (100, 2048, 2e-3), 4, True
 
     def __init__(self, network: CompactNetwork, probes: ProbeSet, team: Team) -> None:
         self.network, self.probes, self.team, self.device = network, probes, team, team.device
-        self.canvas = Canvas(example_axis(), CELLS, _LIMB_BLUR).to(self.device)
+        self.output = OutputLayer(example_axis(), CELLS).to(self.device)
         hidden = network.hidden_matrices()
         others = [p for p in network.parameters() if not any(p is h for h in hidden)]
         self.optimisers: tuple[torch.optim.Optimizer, ...] = (
@@ -61,11 +63,14 @@ class CompactCourse:
 
     def loss(self, examples: Examples, rows: Tensor, symmetry: int = 0) -> Tensor:
         batch = examples.batch(rows, self.device, symmetry)
-        look = batch.look
+        dirty = batch.dirty
         with torch.autocast(self.device.type, torch.bfloat16, has_fast_bfloat16(self.device)):
-            fields, corrections = self.network(self.network.planes(look), look.summary)
-        errors = _image_errors(self.canvas(fields, corrections, look), batch)
-        radius = (star_radius(corrections, look) - batch.star_radius) ** 2
+            fields, corrections = self.network(self.network.planes(dirty), dirty.summary)
+        radius = star_radius(corrections, dirty)
+        images = self.output(fields, dust_level(corrections, dirty))
+        images = images + unpolarised(soft_disc(self.output.radius, radius, _LIMB_BLUR))
+        errors = _image_errors(images / images[:, :1].sum((2, 3), keepdim=True), batch)
+        radius = (radius - batch.star_radius) ** 2
         # The root keeps hopeless examples, such as pure noise, from ruling a batch.
         polarised, dust, star = (errors + 0.01).sqrt().unbind(1)
         return (polarised + dust + star + 4 * radius.clamp(max=0.1)).mean()
@@ -88,7 +93,7 @@ def _image_errors(images: Tensor, truth: Examples) -> Tensor:
         regions = square[:, 1] + square[:, 2], square[:, 0] * outside, square[:, 0] * ~outside
         return torch.stack([region.sum((1, 2)) for region in regions], 1)
 
-    return power(images - truth.stokes) / (power(truth.stokes) + 1e-11)
+    return power(images - truth.stokes) / (power(truth.stokes) + images.new_tensor(_FAINT))
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +102,7 @@ class _Pairs:
     stokes: Tensor
 
 
-class PaperCourse:
+class PaperObjective:
     """One set of exact observations with one mask, the images' mean squared error, and Adam."""
 
     defaults, passes, renews_examples = (1000, 10_000, 1e-4), 1, False

@@ -34,3 +34,14 @@ def square_symmetry(images: Tensor, which: int, stokes: bool) -> Tensor:
         signs = [1, -1 if which & 4 else 1, (-1) ** len(flipped)]
         images = images * images.new_tensor(signs)[:, None, None]
     return images
+
+
+def undo_symmetry(maps: Tensor, which: int, fields: bool) -> Tensor:
+    """The inverse, for scalar maps (planes, n, n) or the network's `fields`, whose Uφ changes sign
+    in a mirror."""
+    maps = (maps.mT if which & 4 else maps).flip(
+        [a for a, bit in ((-1, 1), (-2, 2)) if which & bit]
+    )
+    if fields:
+        return maps * maps.new_tensor([1, 1, (-1) ** which.bit_count()])[:, None, None]
+    return maps

@@ -4,15 +4,17 @@ Without phases the fit has local minima. Several coarse pixel grids, from a disc
 are fitted at once under softened errors and an entropy penalty, and the best is kept.
 """
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
-from ..data.observation import Coverage
+from ..data.observation import INTENSITY_BLOCKS
 from ..forward.observables import StokesObservables
 from ..models.dirty_maps import CELL_PER_RESOLUTION, polar_maps
-from ..models.grid import Grid
+from ..models.sky import Setup
 from .adam import FlatAdam
-from .misfit import Misfit
+from .likelihood import Likelihood
 
 _STEPS = 200
 _RATE = 0.1
@@ -24,27 +26,30 @@ _PLAIN_STARTS = 4
 _DISC_ADVANTAGE = 0.1  # a plain disc wins unless another start is clearly better
 
 
-def sketch(
-    coverage: Coverage, values: Tensor, errors: Tensor, star_radius: float, grid: Grid, seed: int
-) -> Tensor:
-    """A positive image (size, size) of unit flux. `star_radius` is in cells."""
-    device = values.device
+def rough_image(setup: Setup) -> Tensor:
+    """A positive image (size, size) of unit flux."""
+    grid, seed, star_radius = setup.grid, setup.seed, float(setup.dirty.star_radius)
+    device, coverage = grid.device, setup.observation.coverage
     size = max(4, round(grid.size * grid.pixel_cells / _PIXEL))
     axis = (torch.arange(size) - size // 2) * _PIXEL
     starts = _starts(axis, star_radius).to(device)
     latent = _departures(axis, seed).to(device).requires_grad_()
     smooth = _gaussian(axis, axis, _BLUR).to(device)
-    keep = coverage.sample()
+    keep = coverage.sample() & coverage.within(INTENSITY_BLOCKS)
     model = StokesObservables(coverage.select(keep), _PIXEL * grid.cell_mas, size)
-    misfit = Misfit(model, values[keep], errors[keep])
+    some = replace(setup.observation, correlation=None).select(keep)
+    likelihood = Likelihood(
+        some, setup.errors[keep].clamp(max=1e6).numpy(), model.op.fringes, device
+    )
     optimiser = FlatAdam([latent], eps=1e-12)
     for step in range(_STEPS):
         done = step / _STEPS
         logarithm = (starts + smooth @ latent @ smooth.T).flatten(1).log_softmax(1).view_as(starts)
         images = logarithm.exp()
         if step % 10 == 0:
-            misfit.soften(images, 0.05 * 0.1 ** min(1, done / 0.7))
-        scores = misfit(images).log1p() + _ENTROPY * (images * (logarithm - starts)).sum((1, 2, 3))
+            likelihood.soften(model.leg_powers(images), 0.05 * 0.1 ** min(1, done / 0.7))
+        misfit = likelihood(model(images)) / len(some)
+        scores = misfit.log1p() + _ENTROPY * (images * (logarithm - starts)).sum((1, 2, 3))
         optimiser.step(optimiser.gradient(scores.sum()), _RATE * min(1, (1 - done) / 0.3))
     scores = scores.detach().nan_to_num(torch.inf)
     scores[0] -= _DISC_ADVANTAGE

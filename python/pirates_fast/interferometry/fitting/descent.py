@@ -1,22 +1,18 @@
-"""Stage 2: fit a generator's weights to one observation."""
+"""Stage 2 by Adam: all of a network's weights, as in the paper."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
 
 import torch
-from torch import Tensor
 
 from ...common.errors import InputError
-from ...common.progress import Progress
-from ..models.generators import Generator
 from .adam import FlatAdam
 from .consolidation import Consolidation
-from .misfit import Misfit
+from .gauss_newton import Report
+from .objective import Objective
+from .schedules import Schedule, plateau_factor
 
 _WARM_UP = 20
 _CHECK = 25  # steps between tests for a plateau
-_REDUCTION, _PATIENCE = 0.8, 5  # of the paper's rate, and in epochs
 _RUNG, _RUNGS = 6, 12  # steps at each λ of the continuation, and the most λ tried
 _FIRST_PULL = 0.5  # the first λ's penalty, over the rise in χ² that is allowed
 _ALLOWED = 0.5  # that rise, in standard deviations of χ²
@@ -25,75 +21,49 @@ _GOOD_CHI2, _HARDEST = 1.15, 1e-4  # a worse fit goes on, down to this softening
 _OVERFITTED = 0.5  # a χ²/N below this shows that the errors are not the noise
 _SLOWER = 0.4  # of the rate, after a plateau that its own jitter may have caused
 _SETTLED = 0.01  # the relative fall in loss, per check, of a good fit that is done
+_GAUSSIAN_RATE = 0.03  # of the star's and the instrument's unknowns, in σ of their priors
 
 
-@dataclass(frozen=True)
-class Schedule:
-    """Adam's rate warms up and holds while the softening of the errors is taken away. Once the
-    loss stops falling, or the steps are about to run out, the rate cools to zero.
-
-    With an `epoch` of so many steps, the rate instead falls whenever the loss stalls.
-    """
-
-    rate: float
-    steps: int  # at most
-    hardening_steps: int
-    cooling_steps: int
-    softening: tuple[float, float]  # first and last uncertainty of the visibilities
-    tolerance: float  # the relative fall in loss, over two checks, that counts as progress
-    epoch: int = 0
-
-
-def plateau_factor(losses: Sequence[float], least: float) -> float:
-    """The paper's factor of the rate after epochs with these losses; zero once below `least`."""
-    factor, best, waited = 1.0, math.inf, 0
-    for loss in losses:
-        best, waited = (loss, 0) if loss < (1 - 1e-4) * best else (best, waited + 1)
-        if waited == _PATIENCE:
-            factor, waited = factor * _REDUCTION, 0
-    return factor if factor >= least else 0.0
-
-
-class Fit:
-    """Adam on χ² + the generator's penalty + λ Σ F (θ − θ*)², where λ is `strength`."""
+class Descent:
+    """Adam on the objective + λ Σ F (θ − θ*)², where λ is `strength`."""
 
     def __init__(
         self,
-        generator: Generator,
-        misfit: Misfit,
+        objective: Objective,
+        schedule: Schedule,
         consolidation: Consolidation | None,
-        progress: Progress,
+        report: Report,
     ) -> None:
-        self.generator, self.misfit, self.consolidation = generator, misfit, consolidation
-        self.strength, self.progress = 0.0, progress
+        self.objective, self.schedule, self.consolidation = objective, schedule, consolidation
+        self.strength, self.report = 0.0, report
         self.losses: list[float] = []
-        self._adam = FlatAdam([w for w in generator.parameters() if w.requires_grad])
-        self._stokes, self._penalty = generator()
-
-    @property
-    def image(self) -> Tensor:
-        return self._stokes.detach()
+        self._whites = [gaussian.white for gaussian in objective.gaussians]
+        groups = objective.network_weights, objective.own_parameters, self._whites
+        speeds = 1, 1, _GAUSSIAN_RATE / schedule.rate
+        self._adams = [(FlatAdam(g), speed) for g, speed in zip(groups, speeds, strict=True) if g]
+        self._weights = [weight for group in groups for weight in group]
 
     @property
     def drift(self) -> float:
         """Σ F (θ − θ*)²."""
         assert self.consolidation
-        return float(self.consolidation(self._adam.vector)[0])
+        return float(self.consolidation(self._adams[0][0].vector)[0])
 
-    def run(self, schedule: Schedule, strength: float | None) -> None:
+    def run(self, strength: float | None) -> None:
         """The whole fit. With no strength, the strongest that keeps the fit within the errors."""
-        self.strength = strength or 0.0
+        schedule, self.strength = self.schedule, strength or 0.0
         cooling = min(schedule.cooling_steps, schedule.steps // 3)
         rungs = min(_RUNGS, schedule.steps // (5 * _RUNG)) if strength is None else 0
         rate = self._settle(schedule, schedule.steps - cooling - rungs * _RUNG)
+        # Until now the misfit was the image's, not the noise's.
+        self.objective.fit_noise(self.objective.likelihood.doubt)
         if rungs:
-            self._strengthen(max(rate, _SLOWER * schedule.rate), rungs, cooling)
+            self._strengthen(max(rate, _SLOWER * schedule.rate), rungs)
         self.cool(rate, cooling)
 
     def cool(self, rate: float, steps: int) -> None:
-        end = len(self.losses) + steps
         for left in range(steps, 0, -1):
-            self._step(rate * left / steps, end)
+            self._step(rate * left / steps)
 
     def _settle(self, schedule: Schedule, steps: int) -> float:
         """Descend to a plateau, and return the last rate."""
@@ -107,7 +77,7 @@ class Fit:
                     break
                 rate = schedule.rate * factor
             elif not schedule.epoch and step % _CHECK == 0 and step >= since + _CHECK:
-                chi2 = self.misfit.plain(self.image)
+                chi2 = self.objective.chi2()
                 # Once the data are fitted to their noise, little is left to gain by waiting.
                 if _OVERFITTED < chi2 < _GOOD_CHI2 and self._stalls(since, _CHECK, _SETTLED):
                     break
@@ -120,8 +90,8 @@ class Fit:
                     else:
                         break
             if step % 10 == 0:
-                self.misfit.soften(self.image, first * (last / first) ** min(1, step / hardening))
-            self._step(rate * min(1, (step + 1) / _WARM_UP), schedule.steps)
+                self.objective.soften(first * (last / first) ** min(1, step / hardening))
+            self._step(rate * min(1, (step + 1) / _WARM_UP))
         return rate
 
     def _stalls(self, since: int, window: int, tolerance: float) -> bool:
@@ -131,18 +101,18 @@ class Fit:
         before = min(self.losses[min(since, len(self.losses) - window - 1) : -window])
         return min(self.losses[-window:]) > (1 - tolerance) * before
 
-    def _strengthen(self, rate: float, rungs: int, cooling: int) -> None:
+    def _strengthen(self, rate: float, rungs: int) -> None:
         """Double λ, from the weights as they stand, until the fit has worsened measurably.
 
         The loss sees the points at nulls, and the plain χ² sees those that the loss gives up on.
         """
-        end, count = len(self.losses) + rungs * _RUNG + cooling, len(self.misfit)
+        count = len(self.objective.errors)
 
-        def fits_of_rung() -> Tensor:
+        def fits_of_rung() -> torch.Tensor:
             fits = []
             for _ in range(_RUNG):
-                self._step(rate, end)
-                fits.append([self.misfit(self.image).item(), self.misfit.plain(self.image)])
+                self._step(rate)
+                fits.append([self.objective.misfit().item() / count, self.objective.chi2()])
             return torch.tensor(fits[_RUNG // 2 :]).amin(0)
 
         best = fits_of_rung()
@@ -154,21 +124,23 @@ class Fit:
                 self.strength = kept / _LAG
                 break
 
-    def _step(self, rate: float, end: int) -> None:
-        count = len(self.misfit)
-        loss = self.misfit(self._stokes) + self._penalty / count
-        gradient = self._adam.gradient(loss)
+    def _step(self, rate: float) -> None:
+        loss = self.objective.misfit() + sum(white.square().sum() for white in self._whites)
+        parts = torch.autograd.grad(loss, self._weights, materialize_grads=True)
+        gradient = torch.cat([part.flatten() for part in parts])
+        gradients = gradient.split([len(adam.vector) for adam, _ in self._adams])
         if self.strength and self.consolidation:
-            drift, pull = self.consolidation(self._adam.vector)
-            loss = loss + self.strength / count * drift
-            gradient.add_(pull, alpha=2 * self.strength / count)
-        value, length = torch.stack([loss.detach(), (gradient @ gradient).sqrt()]).tolist()
-        self.losses.append(value)
+            drift, pull = self.consolidation(self._adams[0][0].vector)
+            loss = loss + self.strength * drift
+            gradients[0].add_(pull, alpha=2 * self.strength)
+        value, length = torch.stack([loss.detach(), gradient.norm()]).tolist()
+        self.losses.append(value / len(self.objective.errors))
         if not math.isfinite(value + length):
             raise InputError(
                 f"the fit diverged at step {len(self.losses)}; check the data's values and errors"
             )
         # The logarithm's gradient, clipped, keeps one size while the loss falls by decades.
-        self._adam.step(gradient.div_(max(value, length, 1e-30)), rate)
-        self._stokes, self._penalty = self.generator()
-        self.progress(len(self.losses), end, f"loss {self.losses[-1]:.3g}")
+        gradient /= max(value, length, 1e-30)
+        for (adam, speed), own in zip(self._adams, gradients, strict=True):
+            adam.step(own, speed * rate)
+        self.report(self.objective, self.losses[-1])

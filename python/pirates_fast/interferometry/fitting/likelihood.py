@@ -1,0 +1,140 @@
+"""The one likelihood: Student's t, about errors that allow for nulls and for excess noise.
+
+Measurement i has the variance s² (σᵢ² + σ_V² gᵢ²), where gᵢ is how much it responds to an error in
+the visibilities: as 1/|V| for ratios and phases. σ_V and each block's s are fitted. A phase that
+repeats others counts for that much less.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...ops.fringes import Fringes
+from ..data.correlation import is_correlated
+from ..data.observation import PHASE_BLOCKS, Observation
+from .redundancy import Triangles, design_matrix
+from .whitening import Whitening
+
+Loss = Callable[[Tensor], Tensor]
+"""From residuals in units of their errors to the cost of each, in units of χ²."""
+
+_TAIL = 9.0  # ν
+_DOUBTS = torch.logspace(-5, -1, 13)  # the σ_V that are tried
+_THRIFT = 1.0  # χ² that each step up that ladder must gain
+_TRUST = 10.0  # the stated errors count as so many measurements of their own size
+_CLIP = 3.5  # no residual counts for more errors than this towards the noise
+
+
+def student_t(residuals: Tensor) -> Tensor:
+    """Like χ² for small residuals, but growing only as a logarithm for outliers."""
+    return (_TAIL + 1) * (residuals.square() / _TAIL).log1p()
+
+
+class Likelihood:
+    """Called on predictions (..., n), it gives −2 log L, up to terms that they do not change."""
+
+    def __init__(
+        self,
+        observation: Observation,
+        errors: np.ndarray,
+        fringes: Fringes,
+        device: torch.device,
+        loss: Loss = student_t,
+    ) -> None:
+        coverage, correlation = observation.coverage, observation.correlation
+        self.loss, self.slices, self.design = loss, coverage.slices, design_matrix(fringes)
+        self.values, self.errors = (
+            torch.from_numpy(x).float().to(device) for x in (observation.values, errors)
+        )
+        self._is_phase = torch.tensor(fringes.is_phase, device=device)
+        self._analysed = torch.tensor(fringes.analysed[fringes.legs[0]], device=device)
+        self.whitening = None if correlation is None else Whitening(correlation, device)
+        alone = np.ones(len(errors), bool) if correlation is None else ~is_correlated(correlation)
+        phases = (np.flatnonzero(coverage.within([name]) & alone) for name in PHASE_BLOCKS)
+        self._triangles = [Triangles(self.design, rows) for rows in phases if len(rows)]
+        self.forget_noise()
+
+    def forget_noise(self) -> None:
+        """Take the errors as they are stated."""
+        self.sigma = self.errors  # as the fit now takes them
+        self.counts = torch.ones_like(self.errors)  # how much of an independent number each is
+        self.scales = torch.ones_like(self.errors)  # s
+        self.doubt = 0.0  # σ_V
+
+    def __call__(self, predicted: Tensor) -> Tensor:
+        return (self.counts * self.loss(self.residuals(predicted))).sum(-1)
+
+    def differences(self, predicted: Tensor) -> Tensor:
+        """Model minus data. A phase's is the chord, which has no jump at ±π."""
+        difference = predicted - self.values
+        return torch.where(self._is_phase, 2 * (difference / 2).sin(), difference)
+
+    def residuals(self, predicted: Tensor) -> Tensor:
+        """In units of `sigma`, and independent of each other but for `counts`."""
+        residuals = self.differences(predicted) / self.sigma
+        if not self.whitening:
+            return residuals
+        # Outliers are tamed first, or whitening would spread them over their neighbours.
+        return self.whitening(_TAIL**0.5 * (residuals / _TAIL**0.5).asinh())
+
+    def robust_weights(self, residuals: Tensor) -> Tensor:
+        """The w for which Σ (w r)² has the likelihood's gradient at these residuals."""
+        at = residuals.detach().abs().clamp(min=1e-3).requires_grad_()
+        with torch.enable_grad():
+            (slope,) = torch.autograd.grad(self.loss(at).sum(), at)
+        return (self.counts * slope / (2 * at.detach())).clamp(min=0).sqrt()
+
+    def soften(self, leg_powers: Tensor, doubt: float) -> None:
+        """Set σ_V, for a sky with these V² (..., 3, n) on each measurement's legs.
+
+        A fit starts soft: a rough image has its nulls in the wrong place, and no gradient crosses
+        the jump in phase there.
+        """
+        self.doubt = doubt
+        self.sigma = self.scales * self._variances(leg_powers, doubt).sqrt()
+
+    def fit_noise(self, predicted: Tensor, leg_powers: Tensor, least: float, excess: bool) -> None:
+        """Set σ_V to `least` or more, the counts, and with `excess` each s, by the residuals."""
+        differences = self.differences(predicted.detach())
+        doubts = torch.cat([torch.tensor([least]), _DOUBTS[least < _DOUBTS]]).to(differences.device)
+        variances = self._variances(leg_powers, doubts[:, None])
+        squares, scales = differences**2 / variances, torch.ones_like(variances)
+        for part in self.slices.values() if excess else ():
+            scales[:, part] = _excess_variance(squares[:, part])
+        costs = (student_t((squares / scales).sqrt()) + (scales * variances).log()) @ self.counts
+        best = int((costs.cpu() + _THRIFT * torch.arange(len(costs))).argmin())
+        self.scales = scales[best].sqrt()
+        self.soften(leg_powers, float(doubts[best]))
+        residuals = (differences / self.sigma).clamp(-_CLIP, _CLIP).double().cpu().numpy()
+        sigma, self.counts = self.sigma.double().cpu().numpy(), torch.ones_like(self.counts)
+        for each in self._triangles:
+            self.counts[each.rows] = 1 / each.repeats(residuals[each.rows], sigma[each.rows])
+
+    def adopt_noise(self, other: "Likelihood", leg_powers: Tensor) -> None:
+        """Take another fit's noise, where it is the lower."""
+        self.scales, self.counts = (
+            self.scales.minimum(other.scales),
+            self.counts.maximum(other.counts),
+        )
+        self.soften(leg_powers, min(self.doubt, other.doubt))
+
+    def _variances(self, leg_powers: Tensor, doubt: float | Tensor) -> Tensor:
+        inverse = 1 / (leg_powers + 1e-12)
+        relative = doubt**2 * torch.where(self._is_phase, inverse.sum(-2), inverse[..., 0, :])
+        # A differential is in error by that share of itself, and V² by twice that share.
+        signal = torch.where(self._is_phase, self.values, self.values - 1)
+        of_differentials = relative * (signal**2 + self.errors**2) * (1 + relative)
+        of_vis2 = 4 * doubt**2 * (self.values.abs().clamp(max=1) + doubt**2)
+        of_intensity = torch.where(self._is_phase, relative, of_vis2)
+        return self.errors**2 + torch.where(self._analysed, of_differentials, of_intensity)
+
+
+def _excess_variance(squares: Tensor) -> Tensor:
+    """s² (..., 1), at least 1, of squared residuals (..., n) among which are outliers."""
+    variance = (squares.median(-1, keepdim=True).values / 0.455).clamp(min=1)
+    for _ in range(3):
+        total = squares.minimum(_CLIP**2 * variance).sum(-1, keepdim=True)
+        variance = ((total + _TRUST) / (squares.shape[-1] + _TRUST)).clamp(min=1)
+    return variance

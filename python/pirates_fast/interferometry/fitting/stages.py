@@ -1,0 +1,197 @@
+"""The course of a reconstruction: a first image, a test for dust, the fit, and its errors."""
+
+from collections.abc import Callable
+from concurrent.futures import Executor
+from copy import deepcopy
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from ...common.errors import InputError
+from ...common.progress import Progress
+from ..data.image import StokesImage
+from ..data.observation import Observation
+from ..forward.noise import nominal_errors
+from ..models.environment import Environment, NetworkPart
+from ..models.free_image import FreeImage, PaperImage
+from ..models.grid import Grid
+from ..models.instrument import Instrument
+from ..models.sky import Setup, Sky
+from ..models.star import Star
+from .bare_star import BareStar
+from .consolidation import Consolidation
+from .descent import Descent
+from .detection import Detection
+from .ensemble import Ensemble, fit_ensemble, polarised_significance
+from .gauss_newton import ROUNDS, STEPS, Report, fit_gauss_newton
+from .handedness import convention_warning
+from .likelihood import Loss
+from .multistart import rough_image
+from .objective import Objective
+from .posterior import Posterior, Unknowns
+from .settings import Stage2
+from .sweep import SweepPoint, sweep_strengths
+
+_WILD = 7.0  # errors, as the likelihood has widened them
+
+
+class Stages:
+    """Making one gives stage 1. What the later steps find is kept as they go, for Ctrl-C."""
+
+    def __init__(
+        self,
+        observation: Observation,
+        sky: Sky,
+        instrument: Instrument,
+        grid: Grid,
+        loss: Loss,
+        stage2: Stage2,
+        seed: int,
+    ) -> None:
+        coverage = observation.coverage
+        errors = nominal_errors(observation) if observation.errors is None else observation.errors
+        if "vis2" not in coverage.blocks and any(sky.each(FreeImage)):
+            raise InputError(
+                "; ".join([*observation.notes, "the data have no V² to size a source"])
+            )
+        values, sigma = (
+            torch.from_numpy(vector).float() for vector in (observation.values, errors)
+        )
+        impossible = torch.from_numpy(coverage.within(["vis2"])) & ((values - 0.5).abs() > 1)
+        given = next((star.given_mas for star in sky.each(Star)), None)
+        sigma = sigma.masked_fill(impossible, torch.inf)
+        self.setup = Setup(observation, values, sigma, grid, seed, given, rough_image)
+        self.stage2, self.schedule = stage2, stage2.prepare(sky)
+        instrument.start(coverage)
+        sky.start(self.setup)
+        self.objective = Objective(observation, errors, sky, instrument, grid, loss=loss)
+        self._take_networks_radius()
+        # Dirty maps are a least-squares fit, so they must not see wild points. Stage 2 does.
+        if self._has_trained_network and (setup := self._corrected()).errors.isinf().any():
+            self._look_again(
+                replace(self.setup, errors=sigma.where(setup.errors.isfinite(), np.inf))
+            )
+            self._take_networks_radius()
+        self.objective.likelihood.forget_noise()
+        self.first = self.image()
+        self.warning = convention_warning(self.objective) if coverage.polarised else None
+        self.detection: Detection | None = None
+        self.posterior: Posterior | None = None
+        self.ensemble: Ensemble | None = None
+        self.significance: np.ndarray | None = None
+        self.sweep: tuple[SweepPoint, ...] = ()
+        self.steps, self.strength, self.interrupted, self.dropped_environment = 0, 0.0, False, False
+
+    def image(self, objective: Objective | None = None) -> StokesImage:
+        objective = objective or self.objective
+        observation, grid = objective.observation, objective.grid
+        cube = objective.sky(grid)[: objective.planes].cpu().numpy()
+        on_sky = observation.coverage.on_sky
+        return StokesImage(cube, grid.pixel_mas, observation.target, on_sky=on_sky)
+
+    def fit(
+        self,
+        progress: Progress,
+        callback: Callable[[int, StokesImage], object] | None,
+        search: bool,
+    ) -> None:
+        """Stage 2. With `search`, a star that has no dust may gain companions."""
+        sky, coverage = self.objective.sky, self.objective.observation.coverage
+        steps = STEPS if self.stage2.steps is None else self.stage2.steps
+        steps = self.schedule.steps if self.schedule else steps
+
+        def report(objective: Objective, loss: float) -> None:
+            self.steps += 1
+            progress(min(self.steps, steps), steps, f"loss {loss:.3g}")
+            if callback:
+                callback(self.steps, self.image(objective))
+
+        if not (any(sky.each(Star)) or (coverage.polarised and "vis2" in coverage.blocks)):
+            self._fit_whole(report, steps)
+            return
+        bare = BareStar(self.objective, self.setup, search)
+        self.detection = bare.detection
+        if sky.on_pixels and not bare.explains_data:
+            self._fit_whole(report, steps)
+            self.detection = bare.compare(self.objective)
+        if not self.detection.detected:
+            self.warning = None
+        if not (sky.on_pixels and self.detection.demands_light):
+            self.objective, self.posterior = bare.objective, bare.posterior
+            self.dropped_environment = bool(sky.on_pixels)
+            report(bare.objective, bare.objective.chi2())
+        elif coverage.polarised and not self.detection.detected:
+            sky.polarised = False
+            self.posterior = fit_gauss_newton(self.objective, report, steps // 3, ROUNDS[-1:])
+
+    def _fit_whole(self, report: Report, steps: int) -> None:
+        if self.schedule:
+            self._descend(report)
+        elif self._has_trained_network:
+            # One round calibrates the data, and the network then looks at them again.
+            fit_gauss_newton(self.objective, report, steps // 4, ROUNDS[:1])
+            self._look_again(self._corrected())
+            self.posterior = fit_gauss_newton(self.objective, report, steps - steps // 4)
+        else:
+            self.posterior = fit_gauss_newton(self.objective, report, steps)
+
+    def add_errors(self, samples: int, executor: Executor | None, progress: Progress) -> None:
+        objective, sky = self.objective, self.objective.sky
+        wanted = (samples or any(sky.each(Star))) and not any(sky.each(PaperImage))
+        if wanted and self.posterior is None:
+            self.posterior = Posterior(objective, Unknowns(objective))
+        if self.posterior and objective.planes == 3 and sky.on_pixels and sky.polarised:
+            self.significance = polarised_significance(self.posterior, self.setup.seed)
+        if self.posterior and samples:
+            self.ensemble = fit_ensemble(
+                self.posterior, samples, self.setup.seed, executor, progress
+            )
+
+    def _descend(self, report: Report) -> None:
+        assert self.schedule
+        fit = self._descent(self.objective, report)
+        fit.run(self.stage2.strength)
+        self.strength = fit.strength
+        if self.stage2.sweep:
+            fitted = deepcopy(self.objective)
+            self.objective, swept = fitted, self.objective
+            self.sweep = sweep_strengths(fit, lambda: self.image(swept))
+        for part in self.objective.sky.each(NetworkPart):
+            part.freeze()
+
+    def _descent(self, objective: Objective, report: Report) -> Descent:
+        assert self.schedule
+        consolidation = None
+        if self.stage2.strength != 0:
+            part = next(objective.sky.each(NetworkPart))
+            consolidation = Consolidation(part.network, part.fisher)
+        return Descent(objective, self.schedule, consolidation, report)
+
+    @property
+    def _has_trained_network(self) -> bool:
+        return any(part.trained for part in self.objective.sky.each(Environment))
+
+    def _take_networks_radius(self) -> None:
+        for environment in self.objective.sky.each(Environment):
+            for star in self.objective.sky.each(Star):
+                star.resize(environment.star_diameter_mas)
+
+    @torch.no_grad()
+    def _corrected(self) -> Setup:
+        """The data without what the present fit puts down to the instrument, or to outliers."""
+        objective, likelihood = self.objective, self.objective.likelihood
+        objective.fit_noise(ROUNDS[0][0])
+        light = objective.light()[0]
+        objective.soften(ROUNDS[0][0])
+        allowed = (likelihood.sigma / likelihood.scales).maximum(likelihood.errors * likelihood.scales)
+        is_wild = abs(likelihood.differences(objective.predict(light))) > _WILD * allowed
+        errors = likelihood.errors * likelihood.scales / likelihood.counts.sqrt()
+        values = likelihood.values / light.gains[objective.instrument.group]
+        errors = errors.masked_fill(is_wild, torch.inf).cpu().maximum(self.setup.errors)
+        return replace(self.setup, values=values.cpu(), errors=errors)
+
+    def _look_again(self, setup: Setup) -> None:
+        for environment in self.objective.sky.each(Environment):
+            environment.start(setup)
+            environment.to(setup.grid.device)

@@ -1,0 +1,52 @@
+"""An analytic companion."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...common.errors import require_range
+from ...common.units import in_unit
+from .gaussian import Gaussian
+from .grid import Grid
+from .sky import AnalyticPart, Setup
+
+_PLACE = 0.3  # σ of the position, in λ/B
+_RATIO = 1.5  # σ of the flux's logarithm
+
+
+class Companion(AnalyticPart):
+    """An unpolarised point, whose position and flux over the star's are fitted from these."""
+
+    first_place: Tensor
+
+    def __init__(self, east_mas: float, north_mas: float, ratio: float) -> None:
+        super().__init__()
+        require_range("a companion's flux ratio", ratio, 1e-9, 1e3)
+        place = in_unit([east_mas, north_mas], "mas", "a companion's position")
+        require_range("a companion's separation in mas", math.hypot(*place), 0)
+        self.register_buffer("first_place", torch.tensor(place, dtype=torch.float32))
+        self.log_ratio = Gaussian((), math.log(ratio), _RATIO)
+
+    def start(self, setup: Setup) -> None:
+        self.shift = Gaussian(2, 0, _PLACE * setup.observation.coverage.resolution_mas)
+
+    @property
+    def place_mas(self) -> Tensor:
+        """East and north of the star."""
+        return self.first_place + self.shift()
+
+    @property
+    def ratio(self) -> Tensor:
+        return self.log_ratio().exp()
+
+    def visibilities(self, frequencies: Tensor) -> Tensor:
+        phase = -2 * math.pi * frequencies @ self.place_mas
+        return torch.complex(self.ratio * phase.cos(), self.ratio * phase.sin())[None]
+
+    @torch.no_grad()
+    def forward(self, grid: Grid) -> Tensor:
+        east, north = self.place_mas.tolist()
+        rows, columns = grid.shares(np.array([north, -east]), 0).T
+        return float(self.ratio) * torch.from_numpy(np.outer(rows, columns)[None]).float()

@@ -1,0 +1,118 @@
+"""The figures of a finished fit."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .data.caveats import data_caveats, field_caveats
+from .data.image import StokesImage
+from .fitting.detection import THRESHOLD
+from .fitting.objective import Objective, near_null
+from .fitting.stages import Stages
+from .forward.simulate import exact_values
+from .models.companion import Companion
+from .models.star import Star
+from .result import Estimate, FoundCompanion, Result
+
+_VEIL = 0.5  # the relative error of the dust in front of the star, which passes for the star
+
+
+def result_of(stages: Stages, settings: dict[str, Any]) -> Result:
+    objective, posterior = stages.objective, stages.posterior
+    sky, instrument, likelihood = objective.sky, objective.instrument, objective.likelihood
+    observation, coverage, grid = (
+        objective.observation,
+        objective.observation.coverage,
+        objective.grid,
+    )
+
+    def estimate(figure: Callable[[], Tensor]) -> Estimate:
+        return Estimate(figure().item(), posterior.error(figure) if posterior else None)
+
+    def dust_share() -> Tensor:
+        light = objective.light()[0]
+        return light.image[0].sum() / objective.flux(light)
+
+    diameter = limb = share = Estimate(None, None)
+    for star in list(sky.each(Star))[:1]:
+        diameter, limb = (
+            estimate(lambda star=star, name=name: getattr(star, name))  # type: ignore[misc]
+            for name in ("diameter_mas", "limb_diameter_mas")
+        )
+        if sky.on_pixels:
+            share = estimate(dust_share)
+            if share.error is not None:
+                share = share._replace(error=math.hypot(share.error, _veiled(objective, star)))
+        elif stages.dropped_environment and stages.detection:
+            share = Estimate(0.0, stages.detection.dust_limit / THRESHOLD)
+    is_fitted = settings["stage"] == 2
+    has_scale = is_fitted and instrument.log_scale.spread > 0
+    offsets = instrument()[2:].detach() - 1 if is_fitted and instrument.log_offsets.spread else []
+    widening = (likelihood.sigma / likelihood.errors).cpu()
+    notes = field_caveats(coverage, grid.size * grid.pixel_mas) + data_caveats(coverage)
+    notes += ["bandwidth smearing is modelled"] * objective.forward.smeared
+    image, light = stages.image(), objective.light()[0]
+    return Result(
+        image=replace(image, star_diameter_mas=diameter.value),
+        stage1=stages.first,
+        observation=observation.noting(*(note for note in notes if note not in observation.notes)),
+        model=_prediction(objective, image),
+        errors=objective.errors,
+        counts=likelihood.counts.cpu().double().numpy(),
+        near_null=near_null(objective.forward, *light[:2]).cpu().numpy(),
+        star_diameter_error_mas=diameter.error,
+        limb_diameter_mas=None if limb.value is None else limb,
+        dust_share=share.value,
+        dust_share_error=share.error,
+        companions=tuple(_companion(part, estimate) for part in sky.each(Companion)),
+        detection=stages.detection,
+        polarised_significance=stages.significance,
+        vis2_scale=estimate(lambda: instrument()[1]) if has_scale else None,
+        ratio_offsets=dict(zip(instrument.names, map(float, offsets), strict=False)),
+        excess_noise={
+            n: float(widening[x].median()) for n, x in coverage.slices.items() if is_fitted
+        },
+        convention_warning=stages.warning,
+        ensemble=stages.ensemble,
+        ewc=stages.strength,
+        steps=stages.steps,
+        backend=objective.forward.backend(grid.device),
+        device=str(grid.device),
+        settings=settings,
+        sweep=stages.sweep,
+        interrupted=stages.interrupted,
+        sky=sky.cpu(),
+    )
+
+
+@torch.no_grad()
+def _veiled(objective: Objective, star: Star) -> float:
+    """The error of the dust's share that comes from its light over the star's disc."""
+    light, grid = objective.light()[0], objective.fit_grid
+    over = torch.hypot(grid.north, grid.east) < (star.limb_diameter_mas + grid.cell_mas) / 2
+    return _VEIL * float(light.image[0, over].sum() / objective.flux(light))
+
+
+@torch.no_grad()
+def _prediction(objective: Objective, image: StokesImage) -> np.ndarray:
+    """In float64; and of the image as it is written, if that is all the light."""
+    light = objective.light()[0].precise()
+    gains = light.gains[objective.instrument.group.cpu()].numpy()
+    if light.visibilities is None:
+        return gains * exact_values(image, objective.observation.coverage)
+    return gains * objective.forward(light.image, light.visibilities).numpy()
+
+
+def _companion(
+    part: Companion, estimate: Callable[[Callable[[], Tensor]], Estimate]
+) -> FoundCompanion:
+    return FoundCompanion(
+        estimate(lambda: part.place_mas.norm()),
+        estimate(lambda: torch.atan2(*part.place_mas).rad2deg() % 360),
+        estimate(lambda: part.ratio),
+    )

@@ -1,9 +1,10 @@
-"""Version 1 of each format stays readable. Never rewrite these files: add newer ones."""
+"""Every version of each format stays readable. Never rewrite these files: add newer ones."""
 
 from pathlib import Path
 
 import numpy as np
 import pytest
+from astropy.io import fits
 
 import pirates_fast as pf
 from pirates_fast.common.probe_file import open_probes
@@ -32,7 +33,12 @@ def test_image_result():
 
 
 @pytest.mark.parametrize(
-    ("name", "polarised"), [("prior", (0.0010443, 0.0013129)), ("paper_prior", (0.44533, 0.63265))]
+    ("name", "polarised"),
+    [
+        ("prior", (0.0010443, 0.0013129)),
+        ("prior_v2", (0.0010513, 0.001321)),
+        ("paper_prior", (0.44533, 0.63265)),
+    ],
 )
 def test_priors_give_the_same_first_image(name, polarised):
     seen, path = pf.read_observation(STORED / "observation.oifits"), STORED / f"{name}.safetensors"
@@ -59,3 +65,17 @@ def test_crystal_and_its_retrieval():
         result.presented.object, abs=1e-2
     )
     assert "converged" in pf.describe(STORED / "retrieval.npz")
+
+
+def test_image_result_of_version_2():
+    result = pf.read_result(STORED / "result_v2.fits.gz")
+    assert (result.detected, len(result.companions), len(result.ensemble.stokes)) == (True, 1, 2)
+    assert (result.chi2, result.dust_share_error) == pytest.approx((0.590209, 0.00435953), rel=1e-5)
+    assert result.polarised_significance.shape == (24, 24)
+
+
+def test_a_result_that_is_cut_between_extensions_is_refused(tmp_path):
+    with fits.open(STORED / "result_v2.fits.gz") as hdus:
+        hdus[:-1].writeto(tmp_path / "cut.fits")
+    with pytest.raises(pf.InputError, match="cut short"):
+        pf.read_result(tmp_path / "cut.fits")

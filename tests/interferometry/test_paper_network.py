@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 import torch
-from pirates_fast.interferometry.fitting.schedules import plateau_factor
 
 import pirates_fast as pf
+from pirates_fast.interferometry.fitting.schedules import plateau_factor
 from pirates_fast.interferometry.models.paper_network import PaperNetwork
 
 G9 = pf.mask_coverage("g9", 750e-9)

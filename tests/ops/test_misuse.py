@@ -47,6 +47,7 @@ def ops():
 
 
 def test_awkward_tensors_are_served_as_by_the_twin_or_refused():
+    torch.manual_seed(0)  # a rare draw has a null, where float32 cannot agree
     amplitudes, x = torch.rand(13, 13), torch.randn(2, 6, 6, dtype=torch.complex64)
 
     def calls(backend):

@@ -184,7 +184,9 @@ class Stages:
         objective.fit_noise(ROUNDS[0][0])
         light = objective.light()[0]
         objective.soften(ROUNDS[0][0])
-        allowed = (likelihood.sigma / likelihood.scales).maximum(likelihood.errors * likelihood.scales)
+        allowed = (likelihood.sigma / likelihood.scales).maximum(
+            likelihood.errors * likelihood.scales
+        )
         is_wild = abs(likelihood.differences(objective.predict(light))) > _WILD * allowed
         errors = likelihood.errors * likelihood.scales / likelihood.counts.sqrt()
         values = likelihood.values / light.gains[objective.instrument.group]

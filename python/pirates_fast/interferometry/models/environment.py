@@ -148,7 +148,9 @@ class Environment(NetworkPart):
         else:
             weights = torch.stack([weights() for weights in self.weights])
             biases = torch.stack([biases() for biases in self.biases])
-            drift = self.enlarge @ (biases + (weights @ self.basis).view_as(biases)) @ self.enlarge.T
+            drift = (
+                self.enlarge @ (biases + (weights @ self.basis).view_as(biases)) @ self.enlarge.T
+            )
         # The drift is in units of the first image's light. If brighter dust made it cheaper, the
         # best fit would inflate the dust to save on the prior.
         level = self.log_level().exp()
@@ -171,7 +173,9 @@ class Environment(NetworkPart):
     def _drift_of_all_layers(self) -> tuple[Tensor, Tensor]:
         drift = self.network(self.planes, self.summary)[0][0] - self.plain
         # A uniform drift is one number, which the data can well afford to set.
-        power = (drift - 0.9 * drift.mean((1, 2), keepdim=True)).square().sum((1, 2)) / (2 * CELLS) ** 2
+        power = (drift - 0.9 * drift.mean((1, 2), keepdim=True)).square().sum((1, 2)) / (
+            2 * CELLS
+        ) ** 2
         anchors = power.new_tensor(_ANCHORS if self.trained else _UNTRAINED_ANCHORS)
         return without_chequers(drift), power @ anchors
 

@@ -94,7 +94,9 @@ class Star(AnalyticPart):
         n, m = np.array([(n, m) for n in range(top + 1) for m in range(-n, n + 1, 2)]).T
         unit = np.sqrt((n + 1) * (2 - (m == 0)))  # gives each mode a mean square of 1
         # The diameter and the limb stand for the lowest round modes of brightness.
-        strengths = unit * np.array([((m != 0) | (n > 2)) / np.sqrt(n.clip(1)), *np.ones((2, len(n)))])
+        strengths = unit * np.array(
+            [((m != 0) | (n > 2)) / np.sqrt(n.clip(1)), *np.ones((2, len(n)))]
+        )
         self.register_buffer("orders", torch.tensor(n))
         tables = {"along": np.cos(angle[:, 0]), "projections": np.hstack([zernike, sphere])}
         tables |= {"turns": abs(m), "phases": np.pi / 2 * (m < 0), "strengths": strengths}

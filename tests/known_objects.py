@@ -23,4 +23,6 @@ def phased_by_truth(scan, pattern):
         field = sum(field.take(first + k, axis, mode="clip") for k in range(factor))
     field = np.sqrt(pattern.intensity) * np.exp(1j * np.angle(field))
     x = np.fft.fftshift(np.fft.ifftn(np.fft.ifftshift(field), norm="ortho"))
-    return retrieval_of(x[tuple(slice(n // 4, n // 4 + n // 2) for n in x.shape)], pattern)
+    return retrieval_of(
+        x[tuple(slice(n // 2 - n // 4, 2 * (n // 2) - n // 4) for n in x.shape)], pattern
+    )

@@ -1,6 +1,8 @@
 """The commands for diffraction patterns."""
 
+import re
 from argparse import Namespace
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
@@ -10,6 +12,7 @@ import pirates_fast as api
 
 from ..common.errors import InputError, require_range
 from ..common.files import check_output
+from ..diffraction.formats.descriptions import holds_retrieval
 from ..diffraction.pattern import SHORTEST_AXIS
 from .jobs import Reader, cluster, fit_many, fit_one, outputs_in
 from .outputs import Outputs
@@ -54,30 +57,74 @@ class ObjectOutputs(Outputs):
 
 
 def phase(options: Namespace) -> int:
-    if 1 < len(options.pattern) < SHORTEST_AXIS and not options.each:
+    is_batch = options.each or options.series
+    if 1 < len(options.pattern) < SHORTEST_AXIS and not is_batch:
         raise InputError("too few files for one scan's frames; for several patterns, add --each")
-    extras = given(options, "mask", "good", "dark", "flat", "support", "scan", "monitor")
+    extras = given(options, "mask", "good", "dark", "flat", "support", "scan", "monitor", "start")
     inputs = resolved(*options.pattern, *extras.values())
     outputs = ObjectOutputs(options.overwrite, inputs, tuple(options.also))
     settings = given(options, "method", "split", "positive", "seed", "device")
     settings |= given(options, "blur", "rounds", "time_limit")
-    if options.support:
+    if options.start:
+        settings["start"] = api.read_retrieval(options.start)
+    if options.support and holds_retrieval(Path(options.support)):
+        settings["support"] = api.read_retrieval(options.support)
+    elif options.support:
         settings["support"] = api.read_support(options.support)
         options.crop = options.crop or "none"  # or the support's pixels would not be the object's
     read = partial(api.read_pattern, **pattern_options(options))
-    if options.each:
-        names = outputs_in(options.output, options.pattern, ".cxi")
-        readers: dict[Path, Reader] = {
-            output: partial(read, path) for output, path in zip(names, options.pattern, strict=True)
-        }
+    if is_batch:
+        readers = _readers(options, read)
     else:
         outputs.check(options.output)
         pattern = read(options.pattern)
     fit = partial(api.retrieve, **settings)
     with cluster(options.scheduler) as executor:
+        if options.series:
+            series = api.Series(**settings, executor=executor)
+            return fit_many(_resuming(readers, series), series, outputs, None)
         if options.each:
             return fit_many(readers, fit, outputs, executor)
         return fit_one(pattern, options.output, fit, outputs, executor)
+
+
+def _readers(options: Namespace, read: Callable[..., Any]) -> dict[Path, Reader]:
+    """By their outputs. `--scan FILE::54,55` gives each pattern a scan of its own."""
+    file, _, numbers = (options.scan or "").partition("::")
+    scans = [f"{file}::{n}" for n in numbers.split(",")] if "," in numbers else []
+    if len(scans) not in (0, len(sources := options.pattern)):
+        raise InputError(f"--scan names {len(scans)} scans, for {len(sources)} patterns")
+    if options.series and sorted(map(str, sources)) == list(map(str, sources)):
+        sources = sorted(sources, key=_by_value)  # a shell puts 10 before 2
+    files, inner = zip(*(str(source).partition("::")[::2] for source in sources), strict=True)
+    named = sources
+    if len(set(files)) < len(files):  # the scans of one file
+        labels = (re.sub(r"\W", "_", name.removesuffix(".1")) for name in inner)
+        pairs = zip(map(Path, files), labels, strict=True)
+        named = [path.with_stem(f"{path.stem}_{label}") for path, label in pairs]
+    names = outputs_in(options.output, named, ".cxi")
+    return {
+        name: partial(read, source, scan=scans[at] if scans else options.scan)
+        for at, (name, source) in enumerate(zip(names, sources, strict=True))
+    }
+
+
+def _by_value(path: Path) -> list[Any]:
+    parts = re.split(r"(\d+(?:\.\d+)?)", str(path))
+    return [float(part) if at % 2 else part for at, part in enumerate(parts)]
+
+
+def _resuming(readers: dict[Path, Reader], series: Any) -> dict[Path, Reader]:
+    """Results that an earlier run left are not made again, but the series goes on from them."""
+    waiting = list(readers)
+
+    def read(output: Path) -> Any:
+        while (earlier := waiting.pop(0)) != output:
+            if holds_retrieval(earlier):
+                series.follow(api.read_retrieval(earlier))
+        return readers[output]()
+
+    return {output: partial(read, output) for output in readers}
 
 
 def crystals(options: Namespace) -> int:

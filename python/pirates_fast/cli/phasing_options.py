@@ -14,11 +14,19 @@ def add_phase(parser: argparse.ArgumentParser) -> None:
         "pattern",
         type=Path,
         nargs="+",
-        help="2D or 3D: CXI, HDF5, NumPy, MATLAB, TIFF, EDF or a folder of frames",
+        help="2D or 3D: CXI, HDF5, NumPy, MATLAB, TIFF, EDF and others; or frames, as a folder, "
+        "a glob or a list",
     )
-    add("--each", action="store_true", help="phase several patterns; OUTPUT is then a folder")
+    several = parser.add_mutually_exclusive_group().add_argument
+    several("--each", action="store_true", help="phase several patterns; OUTPUT is then a folder")
+    several("--series", action="store_true", help="the same, each starting from the one before")
+    add("--start", metavar="RESULT", help="an earlier CXI result, whose twin and place are kept")
     add("--also", type=values.formats, default=[], help="write these formats too: npz,vti")
-    add("--support", metavar="FILE", help="not zero where the object may be, in its own pixels")
+    add(
+        "--support",
+        metavar="FILE",
+        help="an earlier CXI result; or not zero where the object may be, in its own pixels",
+    )
     add("--positive", action="store_true", help="the object is real and not negative")
     add("--method", help="auto, double-dip, dip, hes, raar or hio (default: auto)")
     add(

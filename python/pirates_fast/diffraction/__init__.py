@@ -21,5 +21,6 @@ PUBLIC = {
     "plots.strain": ["plot_strain"],
     "result": ["Retrieval"],
     "retrieval": ["retrieve"],
+    "series": ["Series", "retrieve_series"],
 }
 """The names that each module gives to the top-level package."""

@@ -10,7 +10,6 @@ from .algorithms.facets import Facets
 from .algorithms.object_models import CELL, CRYSTAL, POSITIVE, STRAINED, TEXTURED
 from .algorithms.projections import ER, HIO, RAAR, Average, Shrinkwrap
 from .algorithms.recipes import Recipe
-from .algorithms.starts import Restrained, StartFrom
 from .algorithms.state import Stage
 from .measurement import Measurement
 
@@ -104,10 +103,3 @@ def recipes_of(method: str, split: str | None, is_constrained: bool) -> list[Rec
     if is_constrained and (method.endswith("dip") or split == "real-imaginary"):
         raise InputError("deep priors take no support or positivity; use auto without a split")
     return (_SPLITS[split] if split else METHODS)[method]
-
-
-def following(start: StartFrom, recipes: list[Recipe]) -> list[Recipe]:
-    """The recipes, after one that follows an earlier object through a change of its strain."""
-    search: list[Stage] = [start, Restrained(), OnCore([HIO(100), ER(20), Keep(2)])]
-    fits = [STRAINED] if recipes[0].fits == [CRYSTAL] else recipes[0].fits
-    return [Recipe(search, fits, recipes[0].family), *recipes]

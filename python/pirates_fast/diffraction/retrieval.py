@@ -15,18 +15,21 @@ from numpy.typing import ArrayLike
 from ..common.devices import choose_device, float32_autograd
 from ..common.errors import INTERRUPTED, MAX_SEED, InputError, Interrupted, require_range
 from ..common.progress import Progress, silent
+from .algorithms.following import following
 from .algorithms.instrument_fit import MOST_VARIANCE
 from .algorithms.multistart import Multistart, OutOfTimeError
 from .algorithms.recipes import Recipe, as_recipes
 from .algorithms.starts import StartFrom
 from .algorithms.state import Iterate, Stage
+from .analysis.resampling import on_voxels_of
 from .calibration import Calibration
-from .methods import following, recipes_of
+from .methods import recipes_of
 from .outcome import outcome
 from .pattern import Pattern
 from .result import Retrieval
 
 _ROUNDS = 4
+_WORSE = 0.01  # by which a followed object's excess R factor may exceed its start's
 
 
 @float32_autograd()
@@ -36,7 +39,7 @@ def retrieve(
     *,
     recipe: Recipe | Sequence[Recipe] | Sequence[Stage] | None = None,
     split: str | None = None,
-    support: ArrayLike | None = None,
+    support: ArrayLike | Retrieval | None = None,
     positive: bool = False,
     start: ArrayLike | Retrieval | None = None,
     blur: float | Sequence[float] | None = None,
@@ -55,10 +58,10 @@ def retrieve(
     not negative and whose imaginary part is small. Or give a `recipe` of your own, from the stages
     in `pirates_fast.phasing`. A `callback` sees the iterates, except those on an `executor`.
 
-    A known `support` is not zero wherever the object may be, in the object's pixels; a `positive`
-    object is real and not negative. A `start` is an earlier result, or an object in those pixels:
-    it is tried first, and the outcome takes its twin, position and phase. `blur` is the σ of the
-    partial coherence in pixels, for all axes or each; by default it is fitted.
+    A known `support` is not zero wherever the object may be; a `positive` object is real and not
+    negative. A `start` is tried first, and the outcome takes its twin, position and phase. Each is
+    an array in the object's pixels, or an earlier result, which is resampled to them. `blur` is the
+    σ of the partial coherence in pixels, for all axes or each; by default it is fitted.
 
     Each round runs every recipe once. The search ends when an object converges, or after `rounds`,
     or `time_limit` seconds. Check `converged`. Ctrl-C raises `Interrupted`, with the best so far.
@@ -91,30 +94,40 @@ def retrieve(
         "seed": index(seed),
     }
 
+    support = on_voxels_of(support, pattern)[1] if isinstance(support, Retrieval) else support
     calibration = Calibration(pattern, bool(positive))
     data = calibration.measurement(choose_device(device), support, sigmas)
     first = None if start is None else calibration.internal(_start_array(start, pattern))
     if first is not None and recipe is None:
-        recipes = following(StartFrom(first), recipes)
+        recipes = [following(first, recipes[0]), *recipes]
     elif first is not None:
         recipes = [replace(own, search=[StartFrom(first), *own.search]) for own in recipes]
     unknown = {"background"} | ({"blur"} if blur is None else set())
     unknown |= {"flux"} if len(pattern.shape) == 3 and pattern.monitor is None else set()
 
-    search = Multistart(data, recipes, unknown, deadline, progress, callback)
-    with torch.autocast(data.device.type, enabled=False):
-        try:
-            search.run(rounds, index(seed), executor)
-        except OutOfTimeError:
-            search.salvage()
-        except KeyboardInterrupt:
-            search.salvage()
-            if not search.pool:
-                raise
-            result = outcome(search, calibration, first, settings)
-            trust = replace(result.trust, converged=False)
-            raise Interrupted(replace(result, failure=INTERRUPTED, trust=trust)) from None
-        return outcome(search, calibration, first, settings)
+    def searched(recipes: Sequence[Recipe], rounds: int) -> Retrieval:
+        search = Multistart(data, recipes, unknown, deadline, progress, callback)
+        with torch.autocast(data.device.type, enabled=False):
+            try:
+                search.run(rounds, index(seed), executor)
+            except OutOfTimeError:
+                search.salvage()
+            except KeyboardInterrupt:
+                search.salvage()
+                if not search.pool:
+                    raise
+                result = outcome(search, calibration, first, settings)
+                trust = replace(result.trust, converged=False)
+                raise Interrupted(replace(result, failure=INTERRUPTED, trust=trust)) from None
+            return outcome(search, calibration, first, settings)
+
+    if isinstance(start, Retrieval) and start.converged and settings["method"] == "auto":
+        # That object has withstood the other recipes, so one that fits as well as it did need not.
+        followed = searched(recipes[:1], 1)
+        is_as_good = followed.excess_r_factor <= start.excess_r_factor + _WORSE
+        if (followed.converged and is_as_good) or time.time() > deadline:
+            return followed
+    return searched(recipes, rounds)
 
 
 def _sigmas(blur: float | Sequence[float], rank: int) -> tuple[float, ...]:
@@ -128,5 +141,5 @@ def _sigmas(blur: float | Sequence[float], rank: int) -> tuple[float, ...]:
 
 def _start_array(start: ArrayLike | Retrieval, pattern: Pattern) -> np.ndarray:
     if isinstance(start, Retrieval):
-        return start.object
+        return on_voxels_of(start, pattern)[0]
     return np.squeeze(start)

@@ -6,7 +6,6 @@ import numpy as np
 
 from ...common.errors import InputError
 from ..geometry import Geometry
-from .comparison import phase_ramp, with_ramp
 from .strain import complete_geometry
 
 if TYPE_CHECKING:
@@ -40,9 +39,9 @@ def to_cdiutils(
         direct_lab_matrix=edges,
         direct_lab_voxel_size=voxel_nm or float(np.linalg.norm(edges, axis=0).min()),
     )
-    ramp, x = phase_ramp(result.presented.object), result.presented.object
+    x = result.presented.object
     margins = [
         (n // 2 - m // 2, n - n // 2 - m + m // 2) for n, m in zip(shape, x.shape, strict=True)
     ]
-    peak = middle_q + np.linalg.solve(10 * edges.T, ramp + result.presented.ramp)
-    return converter, np.pad(with_ramp(x, -ramp), margins), peak
+    peak = middle_q + np.linalg.solve(10 * edges.T, result.presented.ramp)
+    return converter, np.pad(x, margins), peak

@@ -8,7 +8,7 @@ from scipy import fft, ndimage
 from ...common.errors import InputError
 from ..geometry import Geometry
 from ..pattern import Pattern
-from .comparison import phase_ramp, with_ramp
+from .comparison import with_ramp
 
 if TYPE_CHECKING:
     from ..result import Retrieval
@@ -28,16 +28,20 @@ def box_about(support: np.ndarray) -> tuple[slice, ...]:
 
 
 def resampled(
-    x: np.ndarray, matrix: np.ndarray, origin: np.ndarray, shape: tuple[int, ...]
+    x: np.ndarray,
+    matrix: np.ndarray,
+    origin: np.ndarray,
+    shape: tuple[int, ...],
+    filtered: bool = False,
 ) -> np.ndarray:
-    """x at the indices `origin + matrix @ index`, without the detail that those cannot hold.
+    """x at the indices `origin + matrix @ index`; if `filtered`, less the detail too fine for them.
 
     The data measure a band of x's frequencies, so it is their sum that is followed between voxels.
     """
     sizes = np.array([fft.next_fast_len(size + 2 * _MARGIN) for size in x.shape])
     spectrum = fft.fftn(np.pad(x.astype(np.complex64), _MARGIN), sizes.tolist())
     frequencies = np.ix_(*map(fft.fftfreq, sizes))
-    for edge in matrix.T:
+    for edge in matrix.T if filtered else ():
         spectrum *= abs(sum(f * step for f, step in zip(frequencies, edge, strict=True))) < 0.501
     wide = np.zeros(_FINER * sizes, np.complex64)
     wide[np.ix_(*(np.rint(fft.fftfreq(size) * size).astype(int) for size in sizes))] = spectrum
@@ -66,10 +70,9 @@ def on_voxels_of(result: "Retrieval", pattern: Pattern) -> tuple[np.ndarray, np.
         raise InputError(
             "the earlier object does not fit in this pattern's field of view; bin the pattern less"
         )
-    level = with_ramp(x, -phase_ramp(x))[box]
-    moved = resampled(level, matrix, origin - [part.start for part in box], shape)
+    moved = resampled(x[box], matrix, origin - [part.start for part in box], shape, filtered=True)
     # A peak's centroid gives the ramp. A mask shifts that of the model as it does the data's.
-    for _ in range(2):
+    for _ in range(3):
         model = fft.fftshift(abs(fft.fftn(moved, pattern.shape, norm="ortho")) ** 2) * ~pattern.mask
         moved = with_ramp(moved, _centroid(pattern.intensity) - _centroid(model))
     return moved * np.float32(np.sqrt(pattern.intensity.sum() / model.sum())), inside >= 0.5
@@ -91,9 +94,9 @@ def _change_of_voxels(old: Geometry, new: Geometry) -> np.ndarray:
 
 
 def _centroid(intensity: np.ndarray) -> np.ndarray:
-    """Of a centred, periodic pattern, as its object's phase ramp in radians per voxel."""
+    """Of a centred pattern, as its object's phase ramp in radians per voxel."""
     turns = []
     for axis, size in enumerate(intensity.shape):
         profile = intensity.sum(tuple(set(range(intensity.ndim)) - {axis}))
-        turns.append(profile @ np.exp(2j * np.pi * (np.arange(size) - size // 2) / size))
-    return np.angle(turns)
+        turns.append(np.average(np.arange(size) - size // 2, weights=profile) / size)
+    return 2 * np.pi * np.array(turns)

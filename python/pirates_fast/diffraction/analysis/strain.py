@@ -4,7 +4,6 @@ The crystal scatters Σ exp(+iq·(r + u)), and the pattern is |FFT(object)|², s
 −G·u. The local reciprocal lattice vector is the pattern's middle q plus the phase's gradient.
 """
 
-import itertools
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -13,11 +12,11 @@ from scipy import ndimage
 from skimage.restoration import unwrap_phase
 
 from ...common.errors import InputError, require_range
-from ...common.units import in_unit
+from ...common.units import in_unit, wrap
 from ..geometry import Geometry
-from .comparison import phase_ramp, with_ramp
 from .gradients import PhaseGradient, continued
-from .resampling import box_about, resampled
+from .grids import Grid
+from .resampling import box_about
 from .uncertainty import phase_variance, resolution_along
 
 if TYPE_CHECKING:
@@ -28,8 +27,6 @@ SIGN = (
     "further apart; the twin, with u(r) replaced by -u(-r), fits the pattern as well"
 )
 _FRAMES = "sample", "laboratory"
-_DEFAULT_SIDE, _LONGEST_SIDE = 192, 384  # of the grid, in voxels
-_BORDER = 3  # voxels about the crystal
 _MISFITS = 0.8, 1.2  # a reference spacing over the crystal's
 
 
@@ -122,37 +119,34 @@ def strain_map(
     turn = np.eye(3) if frame == "sample" else geometry.to_laboratory
     edges, middle_q = 1e9 * turn @ geometry.voxel_matrix, 1e-9 * turn @ geometry.scattering_vector
 
-    ramp, box = phase_ramp(result.object), box_about(result.support)
-    level = with_ramp(result.object, -ramp)[box]
-    solid = abs(level) > isosurface * (typical := _typical(abs(level)))
-    voxel, origin, shape = _grid(solid, edges, in_unit(voxel_nm, "nm", "the voxel"))
-    matrix = voxel * np.linalg.inv(edges)
-    x = with_ramp(resampled(result.object[box], matrix, origin, shape), -ramp @ matrix)
-    x = np.flip(x).conj() if flip else x
+    box = box_about(result.support)
+    own = result.object[box]
+    solid = abs(own) > isosurface * (typical := _typical(abs(own)))
+    grid = Grid.about(solid, edges, in_unit(voxel_nm, "nm", "the voxel"), flip)
+    x = grid.resampled(own)
     magnitude = abs(x) / _typical(abs(x))
     support = np.pad(magnitude[1:-1, 1:-1, 1:-1] > isosurface, 1)
 
-    def in_support(values: np.ndarray) -> np.ndarray:
-        """From the object's voxels. The twin's slopes are the object's at the opposite point."""
-        moved = ndimage.affine_transform(values, matrix, origin, shape, order=1, mode="nearest")
-        return (np.flip(moved) if flip else moved)[support]
-
-    gradient = PhaseGradient(level, solid)
-    variance = phase_variance(result, box, gradient.roughness * typical**2)
-    peak, reciprocal = middle_q + np.linalg.solve(edges.T, ramp), np.linalg.inv(edges)
-    local_q = peak + np.transpose([in_support(slope) for slope in gradient.slopes]) @ reciprocal
+    gradient, reciprocal = PhaseGradient(own, solid), np.linalg.inv(edges)
+    slopes = np.transpose([grid.interpolated(slope)[support] for slope in gradient.slopes])
+    local_q = middle_q + slopes @ reciprocal
     spacing, mean_q = 2 * np.pi / np.linalg.norm(local_q, axis=1), local_q.mean(0)
     mean, length = spacing.mean(), np.linalg.norm(mean_q)
     reference_nm = mean if reference_nm is None else in_unit(reference_nm, "nm", "the reference")
     require_range("the reference spacing in nm", reference_nm, *mean * np.array(_MISFITS))
-    lattice = mean_q * mean / reference_nm  # which the displacement is measured from
-    phase = np.asarray(unwrap_phase(np.ma.array(np.angle(x), mask=~support)))[support]
-    phase += voxel * np.argwhere(support) @ (peak - lattice)
-    per_slope = reciprocal @ mean_q / length**2
-    strain_error = gradient.error(per_slope, variance / abs(level).clip(1e-3 * typical) ** 2)
+
+    # The object's own voxels follow its phase, however coarse the grid's are.
+    rough = grid.interpolated(_unwrapped(own, solid))[support] * (-1 if flip else 1)
+    phase = rough + wrap(np.angle(x[support]) - rough)
+    phase += grid.voxel * np.argwhere(support) @ (middle_q - mean_q * mean / reference_nm)
+
+    variance = phase_variance(result, box, gradient.roughness * typical**2)
+    phase_error = np.sqrt(grid.interpolated(variance)[support]) / abs(x[support])
+    variance /= abs(own).clip(1e-3 * typical) ** 2
+    strain_error = grid.interpolated(gradient.error(reciprocal @ mean_q / length**2, variance))
 
     def on_grid(values: np.ndarray) -> np.ndarray:
-        array = np.full(shape, np.nan, np.float32)
+        array = np.full(grid.shape, np.nan, np.float32)
         array[support] = values
         return array
 
@@ -161,9 +155,9 @@ def strain_map(
         support=support,
         displacement_nm=on_grid((phase.mean() - phase) / length),
         strain=on_grid(spacing / reference_nm - 1),
-        displacement_error_nm=on_grid(np.sqrt(in_support(variance)) / abs(x[support]) / length),
-        strain_error=on_grid(in_support(strain_error)),
-        voxel_nm=float(voxel),
+        displacement_error_nm=on_grid(phase_error / length),
+        strain_error=on_grid(strain_error[support]),
+        voxel_nm=float(grid.voxel),
         reference_nm=float(reference_nm),
         scattering_vector=mean_q,
         resolution_nm=resolution_along(result, edges),
@@ -188,22 +182,10 @@ def complete_geometry(result: "Retrieval", given: Geometry | None) -> Geometry:
     return geometry
 
 
-def _grid(
-    support: np.ndarray, edges: np.ndarray, voxel: float | None
-) -> tuple[float, np.ndarray, tuple[int, ...]]:
-    """The voxel, the first one's index in the object, and the shape of a grid that holds it."""
-    rim = np.argwhere(support & ~ndimage.binary_erosion(support))
-    corners = np.array(list(itertools.product((-0.5, 0.5), repeat=3))) @ edges.T
-    places = rim @ edges.T
-    low, high = places.min(0) + corners.min(0), places.max(0) + corners.max(0)
-    span = (high - low).max()
-    # The planes of voxels that lie closest together set the finest detail.
-    finest = 1 / np.linalg.norm(np.linalg.inv(edges), axis=1).max()
-    voxel = max(finest, span / _DEFAULT_SIDE) if voxel is None else voxel
-    require_range("the voxel in nm", voxel, span / _LONGEST_SIDE, span / 2)
-    reach = np.ceil((high - low) / (2 * voxel)).astype(int) + _BORDER
-    origin = np.linalg.solve(edges, (low + high) / 2 - voxel * reach)
-    return voxel, origin, tuple((2 * reach + 1).tolist())
+def _unwrapped(x: np.ndarray, support: np.ndarray) -> np.ndarray:
+    """Outside the support, the nearest value within it."""
+    phase = unwrap_phase(np.ma.array(np.pad(np.angle(x), 1), mask=~np.pad(support, 1)))
+    return continued(np.asarray(phase)[1:-1, 1:-1, 1:-1], support)
 
 
 def _typical(magnitude: np.ndarray) -> float:

@@ -20,7 +20,7 @@ def phase_variance(result: "Retrieval", box: tuple[slice, ...], roughness: float
     each part of a voxel gets half a photon; or the `roughness` that is seen, if that is more.
     Starts that disagree add half of their squared spread.
     """
-    spread = getattr(result, "spread", None)
+    spread = result.spread
     square = np.zeros(result.object[box].shape) if spread is None else spread[box] ** 2
     return square / 2 + max(result.photon_intensity / 2, roughness)
 

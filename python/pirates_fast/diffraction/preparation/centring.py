@@ -12,6 +12,7 @@ _MOST_PIXELS = 2**20  # of a larger pattern, a sample gives the rough centre
 _CORNER = 1 / 8  # of an axis: how far from the corner a peak in FFT order may seem to lie
 _CONTINUOUS = 0.4  # the least ratio of the amplitudes on the two sides of a periodic array's seam
 _CLOSE = 1 / 32  # of an axis: an offset that tilts the object's phase by only 0.2 rad a pixel
+_BRIGHT = 0.003  # of the peak: pixels that count towards its centroid
 _MORE_SYMMETRIC = 0.1  # the ratio of squared differences from the mirror image
 
 
@@ -69,11 +70,13 @@ def is_in_fft_order(intensity: np.ndarray, mask: np.ndarray, centre: np.ndarray)
 def sparing_centre(
     intensity: np.ndarray, mask: np.ndarray, centre: np.ndarray, whole: np.ndarray
 ) -> np.ndarray:
-    """The middle in place of a centre close to it, along the axes that are kept `whole`, unless the
-    pattern is far more symmetric about that centre. A strained crystal's peak has no exact centre,
-    and moving it would push measured pixels off the array."""
-    shape = np.array(intensity.shape)
-    close = whole & (abs(centre - shape // 2) <= np.maximum(2, _CLOSE * shape))
+    """The middle, if the centre or the peak's centroid is close to it, along the axes that are kept
+    `whole`; unless the pattern is far more symmetric about the centre. A strained crystal's peak
+    has no exact centre, and moving it would push measured pixels off the array."""
+    shape, lit = np.array(intensity.shape), np.nonzero(intensity > _BRIGHT * intensity.max())
+    centroid = np.average(lit, 1, intensity[lit])
+    offsets = np.minimum(abs(centre - shape // 2), abs(centroid - shape // 2))
+    close = whole & (offsets <= np.maximum(2, _CLOSE * shape))
     middle = np.where(close, shape // 2, centre)
 
     def asymmetry(place: np.ndarray) -> float:

@@ -1,0 +1,70 @@
+"""Following a known object through a smooth change of its strain.
+
+Its magnitude and the fine detail of its phase are held, and a polynomial is added to the phase. So
+few unknowns have a far wider basin than the pixels have.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..arrays import best_first, occupied, padded, power
+from .object_models import CRYSTAL, STRAINED
+from .polynomials import places, powers
+from .recipes import Recipe
+from .starts import Restrained, StartFrom
+from .state import Stage, State
+
+_FACTORS = 1.0, 1.3, 2.0, 0.6, -0.6  # of the start's strain
+_MOMENTUM, _MEMORY = 0.7, 0.9  # of the gradient, and of its squared length
+
+
+@dataclass(frozen=True)
+class Bend:
+    """Descends on a polynomial phase for each object, and keeps those that then fit best."""
+
+    steps: int = 40
+    degree: int = 4
+    rate: float = 0.4  # the first steps' RMS change of the phase, in radians; it falls to 0
+    keep: int = 2
+
+    def __call__(self, state: State) -> State:
+        data, x = state.data, state.windowed()
+        x = x[(slice(None), *occupied(x)[1:])].contiguous()
+        basis, loss = _orthonormal(power(x[0]).cpu(), self.degree).to(x.device), data.amplitude_loss
+        terms, velocity = basis.new_zeros(2, len(x), basis.shape[1])
+        square = basis.new_zeros(len(x), 1)
+        for step in range(self.steps):
+            phase = (terms @ basis.T).view(x.shape)
+            bent = x * torch.complex(phase.cos(), phase.sin())
+            misfit, gradient = loss.loss_and_gradient(bent)
+            slope = (gradient * bent.conj()).imag.flatten(1) @ basis
+            velocity.lerp_(slope, 1 - _MOMENTUM)
+            square.lerp_(slope.square().sum(1, keepdim=True), 1 - _MEMORY * bool(step))
+            terms -= self.rate * (1 - step / self.steps) * velocity / square.sqrt().clamp(min=1e-30)
+            if step % 10 == 0:
+                state.report(bent, "Bend", step / self.steps)
+        return state.with_objects(padded(bent[best_first(misfit)[: self.keep]], data.object_shape))
+
+
+def following(start: Tensor, like: Recipe) -> Recipe:
+    """Copies of the start, with its strain scaled, are bent; the best are bent more finely, and
+    fitted as in another recipe."""
+    search: list[Stage] = [StartFrom(start), Restrained(_FACTORS), Bend(20), Bend(40, 6, 0.25)]
+    return Recipe(search, [STRAINED] if like.fits == [CRYSTAL] else like.fits, like.family)
+
+
+def _orthonormal(weights: Tensor, degree: int) -> Tensor:
+    """(voxel, term): polynomials without the constant, orthonormal over an object's energy."""
+    share = (weights / weights.sum()).flatten().double()
+    points = torch.cartesian_prod(*map(places, weights.shape)).double()
+    points -= share @ points
+    table = torch.linalg.vander(points, N=degree + 1)
+    exponents = torch.from_numpy(powers(weights.ndim, degree))
+    basis = table[:, 0, exponents[:, 0]]
+    for axis in range(1, weights.ndim):
+        basis *= table[:, axis, exponents[:, axis]]
+    gram = basis.T @ (basis * share[:, None])
+    gram += 1e-9 * gram.diag().diag()
+    return (basis @ torch.linalg.cholesky(gram).inverse().T)[:, 1:].float()

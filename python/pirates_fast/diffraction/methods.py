@@ -21,6 +21,14 @@ def _search(*algorithms: Stage, starts: int = 8, widening: float = 1.0) -> OnCor
     return OnCore([Together(chains), Keep(4)], widening)
 
 
+def _is_flat(data: Measurement) -> bool:
+    return len(data.shape) == 2
+
+
+def _is_solid(data: Measurement) -> bool:
+    return len(data.shape) == 3
+
+
 def _is_symmetric(data: Measurement) -> bool:
     return data.positive or bool(data.centre)
 
@@ -28,7 +36,7 @@ def _is_symmetric(data: Measurement) -> bool:
 def _is_small_and_symmetric(data: Measurement) -> bool:
     """Decoders are too slow to try unasked on more, and take no constraints."""
     is_free = data.support is None and not data.positive
-    return is_free and bool(data.centre) and len(data.shape) == 2 and data.counts.numel() <= 256**2
+    return is_free and bool(data.centre) and _is_flat(data) and data.counts.numel() <= 256**2
 
 
 _HIO = HIO(1500, Shrinkwrap(sigma=(2.5, 0.8), thresholds=(0.22, 0.45)), beta=0.6)
@@ -40,25 +48,38 @@ _SOFT_HIO = HIO(
 _SLOW_HIO = HIO(6000, Shrinkwrap(thresholds=(0.27, 0.38)))
 _SLOW_RAAR = RAAR(4000, Shrinkwrap(thresholds=(0.27, 0.55)))
 
-_HASTY = _search(replace(_HIO, steps=400), replace(_RAAR, steps=600), starts=4, widening=2 / 3)
-_REAL = Positive([_search(_SOFT_HIO, _HIO, _RAAR, starts=4)])
+_HASTY_HIO, _HASTY_RAAR = replace(_HIO, steps=400), replace(_RAAR, steps=600)
+
+_HASTY = _search(_HASTY_HIO, _HASTY_RAAR, starts=4, widening=2 / 3)
+_REAL = Positive([_search(_SOFT_HIO, _RAAR, starts=2, widening=2 / 3)])
 _REAL_FACETS = Positive([Facets(starts=32, radius=(0.3, 0.85), vortex_rate=0.02)])
-_AVERAGED, _SLOW_AVERAGED = (
-    OnCore([_search(_SOFT_HIO, *others), Average()])
-    for others in ((_HIO, _RAAR), (_SLOW_HIO, _SLOW_RAAR))
-)
+_SLOW_CRYSTAL = replace(CRYSTAL, steps=900, haste=1.0)
 _AUTO = [
-    Recipe([_HASTY], [CRYSTAL], "shrinkwrap"),
+    # One of each family, briefly.
+    Recipe([_search(_HIO, _RAAR, starts=6)], [CRYSTAL], "shrinkwrap", _is_flat),
+    Recipe([_HASTY], [CRYSTAL], "shrinkwrap", _is_solid),
     Recipe([Facets()], [STRAINED], "facets"),
-    Recipe([_search(_HIO, _RAAR)], [CRYSTAL], "shrinkwrap"),
-    Recipe([_REAL], [POSITIVE, CELL], "real", _is_symmetric),
     Recipe([_REAL_FACETS], [POSITIVE], "real facets", _is_symmetric),
-    Recipe([_AVERAGED], [TEXTURED], "textured"),
+    Recipe([_REAL], [POSITIVE, CELL], "real", _is_symmetric),
+    Recipe([OnCore([_HASTY, Average(100)], widening=2 / 3)], [TEXTURED], "textured"),
+    # Then ever more thoroughly.
     Recipe([Facets(starts=192, steps=300, widening=1.5, degree=(10, 8))], [STRAINED], "facets"),
+    Recipe([_search(_HIO, _RAAR)], [_SLOW_CRYSTAL, TEXTURED], "shrinkwrap"),
     Recipe([Facets(starts=128, vortices=True)], [STRAINED], "facets"),
-    Recipe([_search(_SLOW_HIO, _SLOW_RAAR)], [CRYSTAL, CRYSTAL.resumed()], "shrinkwrap"),
+    Recipe([Facets(keep=2)], [STRAINED], "facets", blur=0.7),
+    Recipe([_HASTY, Keep(2)], [CRYSTAL], "shrinkwrap", blur=0.7),
+    Recipe(
+        [OnCore([_search(_SOFT_HIO, _HIO, starts=6, widening=1.5), Average()], 1.5)],
+        [replace(TEXTURED, steps=1600)],
+        "textured",
+        _is_flat,
+    ),
     Recipe([DoubleDip(RealImaginary)], [CELL], "real", _is_small_and_symmetric),
-    Recipe([_SLOW_AVERAGED], [replace(TEXTURED, steps=2400)], "textured"),
+    Recipe(
+        [_search(_SLOW_HIO, _SLOW_RAAR, starts=6)],
+        [_SLOW_CRYSTAL, CRYSTAL.resumed(), TEXTURED],
+        "shrinkwrap",
+    ),
 ]
 _DOUBLE_DIP = [
     Recipe([Facets(starts=128)], [DoubleDip()], "facets"),
@@ -83,7 +104,7 @@ METHODS = {
 }
 _SPLITS = {
     "magnitude-phase": {
-        "auto": [recipe for recipe in _AUTO if not recipe.suits],
+        "auto": [recipe for recipe in _AUTO if not recipe.family.startswith("real")],
         "double-dip": _DOUBLE_DIP,
     },
     "real-imaginary": {

@@ -1,16 +1,18 @@
 """Which of the instrument's faults a pattern has, by the rule that also chooses among objects.
 
-Free pixels can hide a fault. A spot becomes a ripple, and a blur a magnitude that falls towards the
-surface. So each is also sought from how the magnitude departs from an even one.
+Free pixels can hide a fault. A spot becomes a ripple, a blur a magnitude that falls towards the
+surface, and a drifting flux a skin of phase. So each is also sought from those signs.
 """
 
 from collections.abc import Callable, Set
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ..arrays import blurred
 from ..instrument import Instrument
 from ..measurement import Measurement
 from ..validation.candidates import Candidate
@@ -18,59 +20,80 @@ from ..validation.held_out import free_losses, wins
 from .instrument_fit import MOST_VARIANCE, refitted
 from .parasites import parasites
 from .recipes import resumed
-from .state import Iterate
+from .state import Watch
 
 _NEARLY_EVEN = 0.3  # the scatter of a magnitude that may be even, but for a fault
 _SAME_MASK = 0.2  # the share by which the count of parasites' pixels may change without a refit
-_EVENER = 0.7  # of the scatter before, for an object to count as simpler
-_LEVELLINGS, _OVERSHOOT = 3, 1.3  # steps on the blur; their length, over the estimate below
+_EVENER, _FAR_EVENER = 0.95, 0.7  # of the scatter before: to go on; to count as a simpler object
+_MOTTLED, _RUNG = 0.04, 1.3  # the scatter that a blur too weak or strong by that factor leaves
+_LEVELLINGS, _OVERSHOOT = 4, 1.3  # steps on the blur; their length, over the estimate below
 _LEAST_FALL = 0.015  # of the magnitude, from the middle to a typical voxel
 _LEAST_SHARE = 0.25  # of the magnitude's variance, which that fall must explain
 _FEWEST_VOXELS = 50
+_SMOOTHING = 1.5  # σ, in voxels
 
 
-def calibrated(
-    candidates: list[Candidate], unknown: Set[str], watch: Callable[[Iterate], None]
-) -> list[Candidate]:
+def calibrated(candidates: list[Candidate], unknown: Set[str], watch: Watch) -> list[Candidate]:
     """The candidates, fitted again if the first then predicts better under another instrument."""
+    candidates = _without_parasites(candidates, watch)
+    if "blur" in unknown and candidates[0].scatter < _NEARLY_EVEN:
+        candidates = _levelled(candidates, watch)
+    best = candidates[0]
+    terms = useful_terms(best.data, best.x, unknown)
+    if "flux" in unknown:
+        terms |= useful_terms(best.data, _smooth_phased(best), {"flux"})
+    if not terms:
+        return candidates
 
-    def refit(
-        own: list[Candidate], instrument: Instrument, terms: Set[str] = frozenset()
-    ) -> list[Candidate]:
-        def step(data: Measurement, x: Tensor, muting: float) -> Instrument:
-            return refitted(data, data.intensity(x), terms, muting)
+    def step(data: Measurement, x: Tensor, muting: float) -> Instrument:
+        return refitted(data, data.intensity(x), terms, muting)
 
-        x, data = torch.stack([one.x for one in own]), own[0].data.under(instrument)
-        return resumed(own, x, data, watch, refit=step if terms else None)
+    again = _refit(candidates, best.data.instrument, watch, refit=step)
+    return again if wins(again[0].losses, best.losses) else candidates
 
+
+def _refit(
+    own: list[Candidate], instrument: Instrument, watch: Watch, **changes: Any
+) -> list[Candidate]:
+    x, data = torch.stack([one.x for one in own]), own[0].data.under(instrument)
+    return resumed(own, x, data, watch, **changes)
+
+
+def _without_parasites(candidates: list[Candidate], watch: Watch) -> list[Candidate]:
+    """The second look, once their ripples are gone, trims the mask to what is really foreign."""
     for stiffen in candidates[0].scatter < _NEARLY_EVEN, False:
-        best = candidates[0]
+        best, before = candidates[0], candidates[0].data.instrument
         spots = parasites(best.data, best.x, stiffen)
-        new, old = (
-            0 if own is None else len(own) for own in (spots, best.data.instrument.parasites)
-        )
+        new, old = (0 if own is None else len(own) for own in (spots, before.parasites))
         if abs(new - old) <= _SAME_MASK * old:
             break
-        again = refit(candidates, replace(best.data.instrument, parasites=spots))
+        again = _refit(candidates, replace(before, parasites=spots), watch)
         # A mask adds no freedom, and need only do no harm.
         candidates = candidates if wins(best.losses, again[0].losses) else again
-
-    best, again = candidates[0], candidates
-    for _ in range(_LEVELLINGS if "blur" in unknown and best.scatter < _NEARLY_EVEN else 0):
-        if not (variances := _blur_from_taper(again[0])):
-            break
-        again = refit(again, replace(best.data.instrument, variances=variances))
-        if wins(best.losses, again[0].losses):
-            break
-        is_simpler = again[0].is_even and again[0].scatter < _EVENER * best.scatter
-        if is_simpler or wins(again[0].losses, best.losses):
-            candidates = again
-
-    best = candidates[0]
-    if terms := useful_terms(best.data, best.x, unknown):
-        again = refit(candidates, best.data.instrument, terms)
-        candidates = again if wins(again[0].losses, best.losses) else candidates
     return candidates
+
+
+def _levelled(candidates: list[Candidate], watch: Watch) -> list[Candidate]:
+    """Under the blur that makes the magnitude most even, unless that predicts worse."""
+    first = best = latest = candidates[0]
+    for _ in range(_LEVELLINGS):
+        before = latest.data.instrument
+        trials = [_blur_from_taper(latest)]
+        if not trials[0] and before.variances and latest.scatter > _MOTTLED:
+            trials = [tuple(f * v for v in before.variances) for f in (_RUNG, 1 / _RUNG)]
+        fits = (_refit([latest], replace(before, variances=v), watch)[0] for v in trials if v)
+        evener = next((one for one in fits if one.scatter < _EVENER * latest.scatter), None)
+        if not evener or wins(best.losses, evener.losses):
+            break
+        latest = evener
+        is_simpler = latest.is_even and latest.scatter < _FAR_EVENER * first.scatter
+        best = latest if is_simpler or wins(latest.losses, best.losses) else best
+    if best is first:
+        return candidates
+    others = candidates[1:]
+    for _ in range(2 if others else 0):
+        others = _refit(others, best.data.instrument, watch)
+    return [best, *others]
 
 
 def useful_terms(data: Measurement, x: Tensor, unknown: Set[str]) -> set[str]:
@@ -79,6 +102,12 @@ def useful_terms(data: Measurement, x: Tensor, unknown: Set[str]) -> set[str]:
     before = free_losses(data, data.instrument(sharp))
     trials = {term: refitted(data, sharp, {term}) for term in unknown}
     return {term for term, own in trials.items() if wins(free_losses(data, own(sharp)), before)}
+
+
+def _smooth_phased(one: Candidate) -> Tensor:
+    """The object with its phase taken from a blurred copy."""
+    parts = blurred(torch.stack([one.x.real, one.x.imag]), _SMOOTHING)
+    return one.data.scaled(one.x.abs() * torch.complex(*parts).sgn())
 
 
 def _blur_from_taper(one: Candidate) -> tuple[float, ...]:

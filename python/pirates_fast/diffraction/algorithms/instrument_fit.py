@@ -7,6 +7,7 @@ import torch
 from scipy import optimize
 from torch import Tensor
 
+from ..arrays import frequencies
 from ..instrument import Instrument
 from ..measurement import Measurement
 
@@ -14,6 +15,8 @@ _MOST_SAMPLES = 40_000
 _OUTLYING = 20.0  # the χ² past which a pixel counts for less, so that no few bright ones rule
 MOST_VARIANCE = 2.0  # of the blur, in pixels²
 _FLUX_RANGE = 0.05, 20.0
+_WELL_LIT = 100.0  # photons in a pixel
+_SHELLS, _ALTERNATIONS = 24, 20  # of |q|, to a cycle a pixel; between their gains and the frames'
 _STEADY = 30.0  # photons by which each frame's flux is tied to its present value
 
 
@@ -60,13 +63,24 @@ def _bounded_step(design: Tensor, wanted: Tensor, limits: list[tuple[float, floa
 
 
 def _flux(data: Measurement, blurred: Tensor) -> Tensor:
-    """Each frame's counts over its model's, with all well-lit pixels about equal. The object bends
-    to fit the brightest, whatever the flux."""
+    """Each frame's counts over its model's, with all well-lit pixels about equal: the object bends
+    to fit the brightest, whatever the flux. What varies with |q| alone is the sharpness of the
+    object's edges, and is set aside."""
     own = data.instrument
     before = own.exposure(blurred).expand(len(blurred), 1, 1)
-    model = blurred * before
-    residual = data.counts - own.background - model
-    weights = data.fitted / (1 + own.background + (model + residual.abs()) / 100)
-    gain, total = ((weights * x).sum((1, 2)) for x in (residual, model))
-    flux = before.flatten() * (1 + gain / (total + _STEADY))
-    return (flux / flux.median()).clamp(*_FLUX_RANGE).cpu()
+    model, seen = blurred * before, data.counts - own.background
+    weights = data.fitted / (1 + own.background + (model + (seen - model).abs()) / _WELL_LIT)
+    squares = sum(
+        ((frequencies(n) / n) ** 2).view(-1, *[1] * k) for k, n in enumerate(data.shape[::-1])
+    )
+    shell = (_SHELLS * torch.as_tensor(squares).sqrt()).long().flatten(1)
+    seen, model = (
+        torch.zeros(len(x), _SHELLS).scatter_add_(1, shell, (weights * x).flatten(1).cpu())
+        for x in (seen, model)
+    )
+    gain = torch.ones(len(seen), 1)
+    for _ in range(_ALTERNATIONS):
+        envelope = (seen.sum(0) + _STEADY) / ((gain * model).sum(0) + _STEADY)
+        gain = ((seen.sum(1) + _STEADY) / ((envelope * model).sum(1) + _STEADY))[:, None]
+    flux = before.flatten().cpu() * gain.flatten()
+    return (flux / flux.median()).clamp(*_FLUX_RANGE)

@@ -18,6 +18,7 @@ from .state import Constraint, State, between
 _UPDATES = 20  # of the likelihood's muting, and of the instrument, in a whole annealing
 _LEAST_MUTING = 0.03  # photons
 _MOST_EXACT = 2**19  # pixels, past which the gradient under a blur is too dear to take exactly
+_BRIGHT = 1000  # photons from a typical pixel of the object
 _WARM_UP = 10  # steps
 _RESUMED = 0.55  # the share of the annealing that a fitted object does not repeat
 
@@ -46,6 +47,7 @@ class MaximumLikelihood:
     constraint: Constraint | None = None
     positive: bool = False  # the object is real and not negative
     steps: int = 600
+    haste: float = 1.0  # divides the steps for bright patterns, which have few wrong minima
     begin: float = 0.0  # the share of the steps that is left out; the first melt fine detail
     rate: tuple[float, float] = (0.55, 0.01)  # over the typical magnitude
     photons: tuple[float, float] = (12, 1e4)  # the most that count, for a typical pixel
@@ -58,11 +60,13 @@ class MaximumLikelihood:
 
     def resumed(self) -> "MaximumLikelihood":
         """For objects that are fitted already, on more of the pattern or another instrument."""
-        return replace(self, begin=max(self.begin, _RESUMED))
+        return replace(self, begin=max(self.begin, _RESUMED), haste=1.0)
 
     def __call__(self, state: State) -> State:
         data, x = state.data, state.windowed()
-        box, first = occupied(x), round(self.begin * self.steps)
+        is_bright = level_of(power(x).sqrt()).median() ** 2 > _BRIGHT
+        steps = round(self.steps / self.haste) if is_bright else self.steps
+        box, first = occupied(x), round(self.begin * steps)
         inside = None if data.support is None else data.support[box[1:]]
         is_real, bend = data.positive or self.positive, None
         if (is_real or self.penalty.imaginary) and any(data.centre):
@@ -70,9 +74,9 @@ class MaximumLikelihood:
         elif self.strain_degree and not is_real:
             bend = (1j * torch.stack([carrier(one, self.strain_degree) for one in x[box]])).exp()
         descent = PenalisedDescent(made_real(x[box] if bend is None else x[box] * bend.conj()))
-        interval = max(1, self.steps // _UPDATES // (3 if self.refit else 1))
-        for step in range(first, self.steps):
-            done, now = step / self.steps, descent.x if bend is None else descent.x * bend
+        interval = max(1, steps // _UPDATES // (3 if self.refit else 1))
+        for step in range(first, steps):
+            done, now = step / steps, descent.x if bend is None else descent.x * bend
             photons = between(self.photons, done)
             if (step - first) % interval == 0:
                 state.report(now, "MaximumLikelihood", done)

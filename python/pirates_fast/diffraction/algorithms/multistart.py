@@ -28,7 +28,7 @@ from .instrument_choice import calibrated, useful_terms
 from .instrument_fit import refitted
 from .maximum_likelihood import MaximumLikelihood
 from .recipes import Recipe, fitted, resumed
-from .state import Iterate, State, chained
+from .state import Iterate, State, Watch, chained
 
 LARGE = 2**21  # pixels of a pattern, past which the rounds are run on its middle
 _WORKING_PIXELS = 2**20  # of that middle
@@ -53,7 +53,7 @@ class Task:
     data: Measurement
     deadline: float
 
-    def run(self, watch: Callable[[Iterate], None] | None = None) -> tuple[list[Candidate], Tensor]:
+    def run(self, watch: Watch | None = None) -> tuple[list[Candidate], Tensor]:
         """The candidates of its best starts, and all its starts as the search left them."""
         entropy = int(np.random.default_rng([self.seed, self.number]).integers(2**62))
         none = torch.zeros(0, *self.data.shape, dtype=torch.complex64, device=self.data.device)
@@ -62,7 +62,7 @@ class Task:
         x = chained(self.recipe.search, state).objects
         return self.fit(x, 0, watch), x
 
-    def fit(self, x: Tensor, first: int, watch: Callable[[Iterate], None]) -> list[Candidate]:
+    def fit(self, x: Tensor, first: int, watch: Watch) -> list[Candidate]:
         x = x[first : first + _PAIR] if self.recipe.fits else x
         state = State(self.data, x, torch.Generator().manual_seed(self.seed), watch)
         starts = [(self.number, first + k) for k in range(len(x))]
@@ -84,18 +84,19 @@ class Multistart:
         unknown: Set[str],
         deadline: float,
         progress: Progress,
-        callback: Callable[[Iterate], None] | None,
+        callback: Watch | None,
     ) -> None:
         self.whole, self._unknown, self._deadline = whole, unknown, deadline
         self._progress, self._callback = progress, callback
-        self._recipes = [own for own in recipes if not own.suits or own.suits(whole)]
+        suited = (own for own in recipes if not own.suits or own.suits(whole))
+        self._recipes = [own for own in suited if "blur" in unknown or not own.blur]
         if not self._recipes:
             raise InputError("none of the recipes suits this pattern")
         fits = [fit for own in self._recipes for fit in own.endings]
         self._data = _working_part(whole) if all(hasattr(f, "resumed") for f in fits) else whole
         self._untried = {own.family for own in self._recipes}
         self._calibrated: Candidate | None = None
-        self._latest: Tensor | None = None
+        self._latest: Iterate | None = None
         self._number, self._ticks, self._total = 0, 0, 1
         self.pool: list[Candidate] = []
         self.rounds, self.is_cut_short = 1, False
@@ -126,6 +127,7 @@ class Multistart:
         """Starts that share a bias agree on wrong objects. So every family of recipes must have had
         its turn, unless the object is the simplest that there is and explains the data."""
         is_simplest = verdict.best.is_even and verdict.excess_r_factor < _EXPLAINED
+        is_simplest &= not verdict.best.data.instrument.variances
         return not self._untried or (is_simplest and verdict.best is self._calibrated)
 
     def salvage(self) -> None:
@@ -137,12 +139,9 @@ class Multistart:
                 [replace(one, x=self._enlarged(one)[0], data=data) for one in self.pool[:_PAIR]]
             )
         elif not self.pool and self._latest is not None:
-            x = self._latest[:1]
-            if all(n <= most for n, most in zip(x.shape[1:], whole.shape, strict=True)):
-                x = whole.cropped(tuple(x.shape[1:])).amplitude_loss.project(x)
-                self.pool = ranked(
-                    [Candidate(whole.cut(resampled(x, whole.shape))[0], whole, (0, 0))]
-                )
+            grid = whole.cropped(self._latest.grid)
+            x = grid.amplitude_loss.project(padded(self._latest.objects[:1], grid.shape))
+            self.pool = ranked([Candidate(whole.cut(resampled(x, whole.shape))[0], whole, (0, 0))])
 
     def _outcomes(
         self, template: Task, total: int, executor: Executor | None
@@ -152,8 +151,8 @@ class Multistart:
         while number < total:
             data, numbers = self._data, range(number, min(total, number + _AHEAD))
             tasks = [
-                replace(template, recipe=self._recipes[n % count], number=n, data=data)
-                for n in numbers
+                replace(template, recipe=own, number=n, data=own.assumed(data))
+                for n, own in ((n, self._recipes[n % count]) for n in numbers)
             ]
             work = Task.run if executor else partial(Task.run, watch=self._watch)
             done: dict[int, Callable[[], tuple[list[Candidate], Tensor]]] = {}
@@ -178,11 +177,19 @@ class Multistart:
         return [one for one in (self.pool[0], nearest_start(self.pool)) if one]
 
     def _calibrate(self) -> None:
-        if self.pool[0] is not self._calibrated and isinstance(self.pool[0].fit, MaximumLikelihood):
+        best, last = self.pool[0], self._calibrated
+        is_known = (
+            last
+            and last.data.instrument is best.data.instrument
+            and best.distance(last) < 2 * _SETTLED
+        )
+        if not is_known and isinstance(best.fit, MaximumLikelihood):
             before = self._leaders()
             after = calibrated(before, self._unknown, self._watch)
             if after is not before:
                 self.pool = ranked(after + [one for one in self.pool if one not in before])
+            if self.pool[0].data.instrument.variances != self._data.instrument.variances:
+                self._untried = {own.family for own in self._recipes}
             self._data = self.pool[0].data
         self._calibrated = self.pool[0]
 
@@ -214,7 +221,7 @@ class Multistart:
 
     def _watch(self, iterate: Iterate) -> None:
         if len(iterate.objects):
-            self._latest = iterate.objects
+            self._latest = iterate
             if self._callback:
                 self._callback(iterate)
         # A recipe's stages are not known in advance, so each report takes a share of what is left.

@@ -11,7 +11,7 @@ from ...common.errors import InputError
 from ..measurement import Measurement
 from ..validation.candidates import Candidate
 from .maximum_likelihood import MaximumLikelihood
-from .state import Iterate, Stage, State, chained
+from .state import Stage, State, Watch, chained
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,12 @@ class Recipe:
     fits: Sequence[Stage] = ()
     family: str = ""  # an object that is not the simplest must withstand one recipe of each
     suits: Callable[[Measurement], bool] | None = None  # by default, every pattern
+    blur: float = 0.0  # the σ in pixels that it assumes, while none is known
+
+    def assumed(self, data: Measurement) -> Measurement:
+        if not self.blur or any(data.instrument.variances):
+            return data
+        return data.under(replace(data.instrument, variances=(self.blur**2,) * len(data.shape)))
 
     @property
     def endings(self) -> Sequence[Stage | None]:
@@ -55,7 +61,7 @@ def resumed(
     candidates: Sequence[Candidate],
     x: Tensor,
     data: Measurement,
-    watch: Callable[[Iterate], None],
+    watch: Watch,
     **changes: Any,
 ) -> list[Candidate]:
     """These objects of the candidates, fitted on by the first's last stage to other data."""

@@ -7,17 +7,21 @@ import torch
 from torch import Tensor
 
 from ...common.errors import InputError
-from ..arrays import padded
+from ..arrays import Shape, padded
 from ..measurement import Measurement
 
 
 @dataclass(frozen=True, eq=False)
 class Iterate:
-    """A batch of complex objects on their way, on the grid that their stage works on."""
+    """A batch of complex objects on their way."""
 
     objects: Tensor
     stage: str
     done: float  # the share of that stage
+    grid: Shape  # that of the pattern, or the part of it, which they are being fitted to
+
+
+Watch = Callable[[Iterate], None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +36,7 @@ class State:
     data: Measurement
     objects: Tensor
     random: torch.Generator
-    watch: Callable[[Iterate], None]
+    watch: Watch
     support: Tensor | None = None  # of periodic objects
 
     def with_objects(self, objects: Tensor, support: Tensor | None = None) -> "State":
@@ -51,7 +55,7 @@ class State:
 
     def report(self, objects: Tensor, stage: str, done: float) -> None:
         """Call it often: it shows progress, and is where a time limit stops a stage."""
-        self.watch(Iterate(objects, stage, done))
+        self.watch(Iterate(objects, stage, done, self.data.shape))
 
 
 Stage = Callable[[State], State]

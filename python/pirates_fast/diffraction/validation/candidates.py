@@ -15,6 +15,7 @@ from ..measurement import Measurement
 from .held_out import free_losses, wins
 
 _EVEN = 0.08  # the relative scatter of a crystal's magnitude, away from its surface
+_FEWEST_VOXELS, _LEAST_INTERIOR = 20, 0.05  # of an interior; its share of the support
 _BY_FREEDOM = "positive", "cell", "crystal", "textured"
 
 
@@ -51,20 +52,22 @@ class Candidate:
 
     @cached_property
     def scatter(self) -> float:
-        """Of the interior's magnitude, over its mean."""
+        """Of the interior's magnitude, over its mean; or 1, if there is too little to tell."""
         magnitude = self.interior[1]
-        return float(np.std(magnitude / magnitude.mean())) if magnitude.size else 1.0
+        is_solid = magnitude.size > max(_FEWEST_VOXELS, _LEAST_INTERIOR * int(self.support.sum()))
+        return float(np.std(magnitude / magnitude.mean())) if is_solid else 1.0
 
     @property
     def is_even(self) -> bool:
         return self.scatter < _EVEN
 
     @property
-    def freedom(self) -> int:
-        """Its place among the models, from the simplest: an even magnitude, with any phase."""
-        if self.kind not in _BY_FREEDOM or self.is_even:
-            return 0
-        return 1 + _BY_FREEDOM.index(self.kind)
+    def freedom(self) -> tuple[bool, bool, int]:
+        """Sorts the models from the simplest: an even magnitude with any phase, and no blur."""
+        if self.kind not in _BY_FREEDOM:
+            return False, False, 0
+        place = self.kind != "crystal" if self.is_even else _BY_FREEDOM.index(self.kind)
+        return not self.is_even, any(self.data.instrument.variances), place
 
     def distance(self, other: "Candidate") -> float:
         """The object error between the two."""

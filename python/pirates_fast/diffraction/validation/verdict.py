@@ -95,6 +95,6 @@ def _undersampled_axes(one: Candidate, has_failed: bool) -> list[int]:
     correlation, axes = one.data.autocorrelation, []
     for axis, size in enumerate(one.x.shape):
         lit = one.support.movedim(axis, 0).flatten(1).any(1)
-        if bool(lit[0] & lit[-1]) and correlation.extent[axis] > size and not has_failed:
+        if bool(lit[0] & lit[-1]) and correlation.extent[axis] > size:
             axes.append(axis)
-    return correlation.undamped_axes if has_failed else axes
+    return axes or (correlation.undamped_axes if has_failed else [])

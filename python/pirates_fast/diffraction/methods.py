@@ -33,6 +33,10 @@ def _is_symmetric(data: Measurement) -> bool:
     return data.positive or bool(data.centre)
 
 
+def _is_flat_and_symmetric(data: Measurement) -> bool:
+    return _is_flat(data) and _is_symmetric(data)
+
+
 def _is_small_and_symmetric(data: Measurement) -> bool:
     """Decoders are too slow to try unasked on more, and take no constraints."""
     is_free = data.support is None and not data.positive
@@ -65,6 +69,12 @@ _AUTO = [
     # Then ever more thoroughly.
     Recipe([Facets(starts=192, steps=300, widening=1.5, degree=(10, 8))], [STRAINED], "facets"),
     Recipe([_search(_HIO, _RAAR)], [_SLOW_CRYSTAL, TEXTURED], "shrinkwrap"),
+    Recipe(
+        [Positive([_search(_SOFT_HIO, _HIO, _RAAR)])],
+        [POSITIVE, CELL],
+        "real",
+        _is_flat_and_symmetric,
+    ),
     Recipe([Facets(starts=128, vortices=True)], [STRAINED], "facets"),
     Recipe([Facets(keep=2)], [STRAINED], "facets", blur=0.7),
     Recipe([_HASTY, Keep(2)], [CRYSTAL], "shrinkwrap", blur=0.7),

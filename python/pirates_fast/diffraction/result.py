@@ -126,13 +126,17 @@ class Retrieval:
     def presented(self) -> Presented:
         """What files and figures show: the object in the middle, without its phase ramp."""
         ramp, shifts = phase_ramp(self.object), []
+        # A result that began from another stays in that one's frame.
+        is_free = not self.settings.get("start")
         for axis, size in enumerate(self.object.shape):
             lit = np.flatnonzero(np.moveaxis(self.support, axis, 0).reshape(size, -1).any(1))
-            shifts.append(int(size // 2 - (lit[0] + lit[-1] + 1) // 2) if len(lit) else 0)
+            shifts.append(
+                int(size // 2 - (lit[0] + lit[-1] + 1) // 2) if len(lit) and is_free else 0
+            )
         x, mode, support = (
             np.roll(a, shifts, range(a.ndim)) for a in (self.object, self.first_mode, self.support)
         )
         x, mode = with_ramp(x, -ramp), with_ramp(mode, -ramp)
-        offset = float(np.angle(np.sum(x[support].astype(complex))))
+        offset = float(np.angle(np.sum(x[support].astype(complex)))) * is_free
         turn = np.complex64(np.exp(-1j * offset))
         return Presented(x * turn, mode * turn, support, ramp, tuple(shifts), offset)

@@ -4,7 +4,7 @@ Free pixels can hide a fault. A spot becomes a ripple, a blur a magnitude that f
 surface, and a drifting flux a skin of phase. So each is also sought from those signs.
 """
 
-from collections.abc import Callable, Set
+from collections.abc import Set
 from dataclasses import replace
 from typing import Any
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -85,5 +86,5 @@ def _best_move(
     overlaps = torch.stack(
         [unitary_fft(goal * own.conj(), inverse=True).abs().sum(0) for own in spectra]
     )
-    twin, *shifts = map(int, torch.unravel_index(overlaps.argmax(), overlaps.shape))
+    twin, *shifts = map(int, np.unravel_index(int(overlaps.argmax()), overlaps.shape))
     return bool(twin), shifts

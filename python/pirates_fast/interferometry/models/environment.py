@@ -16,6 +16,7 @@ from .grid import Grid
 from .network import CompactNetwork, NetworkSettings
 from .output_layer import (
     CROSS_POLARISATION,
+    MAX_POLARISATION,
     OutputLayer,
     density,
     dust_level,
@@ -33,7 +34,7 @@ _WEIGHTS = (0.15, 0.08, 0.1)  # σ of the drift that the last layer's weights gi
 _BIASES = (0.2, 0.08, 0.15)  # the same of its biases, which reach where the features are blank
 _FREEDOM = (30, 20, 3)  # ν of those spreads; Uφ is usually absent, and sometimes strong
 _LENGTH = 1.0  # of the biases' correlation, in cells
-_INTENSITY, _POLARISED = 0.45, 0.2  # σ of the logarithms of the dust's total I and polarised light
+_INTENSITY, _POLARISED = 0.45, 0.2  # relative σ of the dust's total I, and of its polarised light
 _FAINT = 0.2  # of a typical cell's light; fainter dust is no less free to be polarised
 _HAZE = 0.6  # how much more uncertain such faint dust's logarithm is
 _FORWARD = 0.1  # of that freedom, for dust in front of the star
@@ -86,6 +87,7 @@ class Environment(NetworkPart):
     plain: Tensor
     basis: Tensor
     enlarge: Tensor
+    level: Tensor
     sideways: Tensor  # dust in front of the star scatters forwards, and hardly polarises
 
     def __init__(self, prior: str | Path | Prior = "bundled") -> None:
@@ -108,6 +110,7 @@ class Environment(NetworkPart):
         radius = float(star_radius(corrections, dirty))
         beyond = polar_maps(cell_centres(2 * cells) / 2)[0] - radius
         buffers = {
+            "level": dust_level(corrections, dirty)[0],
             "sideways": _FORWARD + (1 - _FORWARD) * (4 * beyond).sigmoid(),
             "planes": planes[:1],
             "summary": dirty.summary,
@@ -122,7 +125,7 @@ class Environment(NetworkPart):
             self.register_buffer(name, tensor)
         self.cells = cells
         self.star_diameter_mas = 2 * setup.grid.cell_mas * radius
-        self.log_level = Gaussian((), float(dust_level(corrections, dirty).log()), _INTENSITY)
+        self.unpolarised = Gaussian((), 0, _INTENSITY)
         self.log_polarised = Gaussian((), 0, _POLARISED, freedom=2, widest=1)
         self.twist = Gaussian((), 0, _TWIST, freedom=2)
         self.weights = nn.ModuleList(
@@ -153,13 +156,12 @@ class Environment(NetworkPart):
             )
         # The drift is in units of the first image's light. If brighter dust made it cheaper, the
         # best fit would inflate the dust to save on the prior.
-        level = self.log_level().exp()
-        growth, (brightness, azimuthal, cross) = level / math.exp(self.log_level.mean), first
+        brightness, azimuthal, cross = first
         haze = 1 + _HAZE * _FAINT / (density(brightness) + _FAINT)
-        brighter = brightness + haze * drift[0] / growth
-        share = (density(brightness) + _FAINT) / (growth * density(brighter) + _FAINT)
+        brighter = brightness + haze * drift[0]
+        share = (density(brightness) + _FAINT) / (density(brighter) + _FAINT)
         share = share * self.sideways
-        cross, degree = CROSS_POLARISATION * cross, self.log_polarised().exp() / growth
+        cross, degree = CROSS_POLARISATION * cross, self.log_polarised().exp()
         cos, sin = degree * (2 * self.twist()).cos(), degree * (2 * self.twist()).sin()
         turned = (
             cos * azimuthal - sin * cross + share * drift[1],
@@ -168,7 +170,11 @@ class Environment(NetworkPart):
         if grid not in self._layers:
             self._layers[grid] = OutputLayer(grid.axis, self.cells).to(grid.device)
         fields = torch.stack([brighter, *turned])
-        return self._layers[grid](fields, level), penalty
+        i, q, u = self._layers[grid](fields, self.level)
+        # How much light goes with the polarisation is the prior's least certain guess.
+        i = i + self.unpolarised() * self._layers[grid].intensity(self.first[0], self.level)
+        least = (q**2 + u**2 + 1e-30).sqrt() / MAX_POLARISATION
+        return torch.stack([i.maximum(least), q, u]), penalty
 
     def _drift_of_all_layers(self) -> tuple[Tensor, Tensor]:
         drift = self.network(self.planes, self.summary)[0][0] - self.plain

@@ -7,7 +7,7 @@ from torch.nn import functional
 from .dirty_maps import DirtyMaps, polar_maps
 
 CROSS_POLARISATION = 0.1  # Uφ / I for a unit of the network's third field
-_MAX_POLARISATION = 0.999  # leaves room for rounding
+MAX_POLARISATION = 0.999  # leaves room for rounding
 _RADIUS_CORRECTION = 0.03
 
 
@@ -30,14 +30,19 @@ class OutputLayer(nn.Module):
 
     def forward(self, fields: Tensor, level: Tensor) -> Tensor:
         """Images (..., 3, n, n) in units of the star's flux, for a typical cell's flux (...)."""
-        brightness, azimuthal, cross = (self.spline @ fields @ self.spline.T).unbind(-3)
-        dust = density(brightness) * (self.area * level[..., None, None])
+        azimuthal, cross = (self.spline @ fields[..., 1:, :, :] @ self.spline.T).unbind(-3)
+        dust = self.intensity(fields[..., 0, :, :], level)
         cross = CROSS_POLARISATION * cross
-        polarised = _MAX_POLARISATION * dust * (1 + azimuthal**2 + cross**2).rsqrt()
+        polarised = MAX_POLARISATION * dust * (1 + azimuthal**2 + cross**2).rsqrt()
         azimuthal, cross = polarised * azimuthal, polarised * cross
         q = azimuthal * self.pattern[0] - cross * self.pattern[1]
         u = azimuthal * self.pattern[1] + cross * self.pattern[0]
         return torch.stack([dust, q, u], -3)
+
+    def intensity(self, brightness: Tensor, level: Tensor) -> Tensor:
+        """Stokes I alone, from the first field."""
+        dust = density(self.spline @ brightness @ self.spline.T)
+        return dust * (self.area * level[..., None, None])
 
 
 def density(brightness: Tensor) -> Tensor:

@@ -27,7 +27,7 @@ class BareStar:
             parts[-1].start(setup)
         self.objective = bare = _like(whole, Sky(*parts))
         for left in range(search * _MOST_COMPANIONS, -1, -1):
-            self.posterior = fit_gauss_newton(bare, lambda *_: None, _STEPS, _ROUNDS)
+            fit_gauss_newton(bare, lambda *_: None, _STEPS, _ROUNDS)
             bare.fit_noise(_ROUNDS[-1][-1])
             excess = ExcessLight(bare)
             if not (left and (companion := excess.companion())):

@@ -27,7 +27,7 @@ def fit_gauss_newton(
     report: Report,
     steps: int = STEPS,
     rounds: Rounds = ROUNDS,
-) -> Posterior:
+) -> None:
     """Each round fits the noise to the residuals, the priors' spreads to the evidence, and then the
     unknowns to both."""
     unknowns = Unknowns(objective)
@@ -44,6 +44,7 @@ def fit_gauss_newton(
         objective.fit_noise(doubt)
         if is_new_round:
             posterior = Posterior(objective, unknowns, learn=True)
+            objective.set_leverages(posterior.leverages())
         best, share = unknowns.get(), steps // (len(descents) - number)
         path = descend(neg_log_posterior, best, posterior.inverse_hessian, _TOLERANCE)
         try:
@@ -52,4 +53,3 @@ def fit_gauss_newton(
                 report(objective, value / len(objective.errors))
         finally:
             unknowns.set(best)
-    return posterior

@@ -22,6 +22,7 @@ _NUDGE = 1e-7  # of the flux, in a finite difference
 class Jacobian:
     """On the CPU."""
 
+    basis: Tensor  # (rows, measurements)
     residuals: Tensor  # (rows,)
     rows: Tensor  # (rows, unknowns)
     pixels: Tensor | None  # (rows, planes, n, n): the response to light added to the environment
@@ -60,7 +61,7 @@ def jacobian(
         rows.append(torch.vmap(through_sky)(*(gradients[k] for k in moving)).cpu())
         images += [gradients[0].cpu()] * pixels
     projected = (basis @ (weights * residuals)).cpu().double()
-    return Jacobian(projected, torch.cat(rows).double(), torch.cat(images) if pixels else None)
+    return Jacobian(basis.cpu(), projected, torch.cat(rows).double(), torch.cat(images) if pixels else None)
 
 
 def _through_kernel(

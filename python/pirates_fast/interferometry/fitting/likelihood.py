@@ -48,8 +48,8 @@ class Likelihood:
         self.values, self.errors = (
             torch.from_numpy(x).float().to(device) for x in (observation.values, errors)
         )
-        self._is_phase = torch.tensor(fringes.is_phase, device=device)
-        self._analysed = torch.tensor(fringes.analysed[fringes.legs[0]], device=device)
+        self.is_phase = torch.tensor(fringes.is_phase, device=device)
+        self.analysed = torch.tensor(fringes.analysed[fringes.legs[0]], device=device)
         self.whitening = None if correlation is None else Whitening(correlation, device)
         alone = np.ones(len(errors), bool) if correlation is None else ~is_correlated(correlation)
         phases = (np.flatnonzero(coverage.within([name]) & alone) for name in PHASE_BLOCKS)
@@ -69,7 +69,7 @@ class Likelihood:
     def differences(self, predicted: Tensor) -> Tensor:
         """Model minus data. A phase's is the chord, which has no jump at ±π."""
         difference = predicted - self.values
-        return torch.where(self._is_phase, 2 * (difference / 2).sin(), difference)
+        return torch.where(self.is_phase, 2 * (difference / 2).sin(), difference)
 
     def residuals(self, predicted: Tensor) -> Tensor:
         """In units of `sigma`, and independent of each other but for `counts`."""
@@ -122,13 +122,13 @@ class Likelihood:
 
     def _variances(self, leg_powers: Tensor, doubt: float | Tensor) -> Tensor:
         inverse = 1 / (leg_powers + 1e-12)
-        relative = doubt**2 * torch.where(self._is_phase, inverse.sum(-2), inverse[..., 0, :])
+        relative = doubt**2 * torch.where(self.is_phase, inverse.sum(-2), inverse[..., 0, :])
         # A differential is in error by that share of itself, and V² by twice that share.
-        signal = torch.where(self._is_phase, self.values, self.values - 1)
+        signal = torch.where(self.is_phase, self.values, self.values - 1)
         of_differentials = relative * (signal**2 + self.errors**2) * (1 + relative)
         of_vis2 = 4 * doubt**2 * (self.values.abs().clamp(max=1) + doubt**2)
-        of_intensity = torch.where(self._is_phase, relative, of_vis2)
-        return self.errors**2 + torch.where(self._analysed, of_differentials, of_intensity)
+        of_intensity = torch.where(self.is_phase, relative, of_vis2)
+        return self.errors**2 + torch.where(self.analysed, of_differentials, of_intensity)
 
 
 def _excess_variance(squares: Tensor) -> Tensor:

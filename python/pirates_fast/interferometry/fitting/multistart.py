@@ -47,7 +47,7 @@ def rough_image(setup: Setup) -> Tensor:
         logarithm = (starts + smooth @ latent @ smooth.T).flatten(1).log_softmax(1).view_as(starts)
         images = logarithm.exp()
         if step % 10 == 0:
-            likelihood.soften(model.leg_powers(images), 0.05 * 0.1 ** min(1, done / 0.7))
+            likelihood.soften(model.leg_powers(images.detach()), 0.05 * 0.1 ** min(1, done / 0.7))
         misfit = likelihood(model(images)) / len(some)
         scores = misfit.log1p() + _ENTROPY * (images * (logarithm - starts)).sum((1, 2, 3))
         optimiser.step(optimiser.gradient(scores.sum()), _RATE * min(1, (1 - done) / 0.3))

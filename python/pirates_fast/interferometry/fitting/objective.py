@@ -18,6 +18,7 @@ from .likelihood import Likelihood, Loss, student_t
 from .regularisers import Regulariser
 
 _NULL_VIS2 = 1e-4
+_OCCAM_VIS2 = 1e-5  # below this, a response no longer grows as 1/V
 
 
 class Light(NamedTuple):
@@ -72,6 +73,7 @@ class Objective:
         self.likelihood = Likelihood(
             observation, errors, self.forward.op.fringes, grid.device, loss
         )
+        self._leg_leverages: Tensor | None = None
         self._frequencies = self.forward.frequencies.float().to(grid.device)
 
     @property
@@ -105,12 +107,28 @@ class Objective:
         """Everything but the Gaussian priors."""
         light, penalty = self.light()
         total = self.likelihood(self.predict(light)) + penalty
+        if self._leg_leverages is not None:
+            powers = self.forward.leg_powers(*light[:2]) + self._least_power
+            total = total - (self._leg_leverages * (powers * self.flux(light) ** 2).log()).sum()
         if self.regularisers:
             same = self.fit_grid == self.grid
             image = light.image if same else self.sky.environment(self.grid)[0][: self.planes]
             image = image / self.flux(light)
             total = total + sum(weight * penalty(image) for weight, penalty in self.regularisers)
         return total
+
+    @torch.no_grad()
+    def set_leverages(self, leverages: Tensor) -> None:
+        """Add the part of the Occam factor that changes most with the sky.
+
+        Ratios and phases respond to dust as 1/V. Without this term the best fit would lower V,
+        where no V² holds it, so that less of the prior explains more of the data.
+        """
+        self._least_power = max(_OCCAM_VIS2, self.likelihood.doubt**2)
+        inverse = 1 / (self.forward.leg_powers(*self.light()[0][:2]) + self._least_power)
+        is_ratio = inverse.new_tensor([[1], [0], [0]]) * self.likelihood.analysed
+        shares = torch.where(self.likelihood.is_phase, inverse / inverse.sum(0), is_ratio)
+        self._leg_leverages = shares * leverages.to(shares.device)
 
     def flux(self, light: Light) -> Tensor:
         analytic = 0 if light.visibilities is None else light.visibilities[0, 0].real

@@ -58,10 +58,10 @@ class Posterior:
     def __init__(self, objective: Objective, unknowns: Unknowns, learn: bool = False) -> None:
         self.objective, self.unknowns = objective, unknowns
         linear = jacobian(objective, unknowns.tensors)
-        self.rows, residuals = linear.rows, linear.residuals
+        self.rows, residuals, self._basis = linear.rows, linear.residuals, linear.basis
         if self.rows.shape[1] < len(self.rows):
             rotation, self.rows = torch.linalg.qr(self.rows)
-            residuals = residuals @ rotation
+            residuals, self._basis = residuals @ rotation, rotation.T.float() @ self._basis
         gram = self._learn_spreads(residuals) if learn else self.rows @ self.rows.T
         self._factor = factorised(gram)
 
@@ -87,10 +87,10 @@ class Posterior:
         )
         return self.covariance_times(start + self.rows.T @ noise).T
 
-    @property
-    def log_determinant(self) -> float:
-        """Of M: the Occam factor, in units of χ²."""
-        return 2 * float(self._factor.diagonal().log().sum())
+    def leverages(self) -> Tensor:
+        """How much of one unknown each measurement fixes."""
+        left = torch.linalg.solve_triangular(self._factor.float(), self._basis, upper=False)
+        return (self._basis.square().sum(0) - left.square().sum(0)).clamp(0, 1)
 
     def _learn_spreads(self, residuals: Tensor) -> Tensor:
         """Returns R Rᵀ under the new spreads."""

@@ -118,12 +118,12 @@ class Stages:
         if not self.detection.detected:
             self.warning = None
         if not (sky.on_pixels and self.detection.demands_light):
-            self.objective, self.posterior = bare.objective, bare.posterior
+            self.objective = bare.objective
             self.dropped_environment = bool(sky.on_pixels)
             report(bare.objective, bare.objective.chi2())
         elif coverage.polarised and not self.detection.detected:
             sky.polarised = False
-            self.posterior = fit_gauss_newton(self.objective, report, steps // 3, ROUNDS[-1:])
+            fit_gauss_newton(self.objective, report, steps // 3, ROUNDS[-1:])
 
     def _fit_whole(self, report: Report, steps: int) -> None:
         if self.schedule:
@@ -132,14 +132,18 @@ class Stages:
             # One round calibrates the data, and the network then looks at them again.
             fit_gauss_newton(self.objective, report, steps // 4, ROUNDS[:1])
             self._look_again(self._corrected())
-            self.posterior = fit_gauss_newton(self.objective, report, steps - steps // 4)
+            fit_gauss_newton(self.objective, report, steps - steps // 4)
         else:
-            self.posterior = fit_gauss_newton(self.objective, report, steps)
+            fit_gauss_newton(self.objective, report, steps)
 
     def add_errors(self, samples: int, executor: Executor | None, progress: Progress) -> None:
         objective, sky = self.objective, self.objective.sky
         wanted = (samples or any(sky.each(Star))) and not any(sky.each(PaperImage))
-        if wanted and self.posterior is None:
+        if wanted:
+            # The first image has already fitted what the data measure. So the evidence understates
+            # how far it errs in what they do not, and no prior is left narrower than was expected.
+            for gaussian in objective.gaussians:
+                gaussian.set_spread(max(gaussian.spread, gaussian.expected_spread))
             self.posterior = Posterior(objective, Unknowns(objective))
         if self.posterior and objective.planes == 3 and sky.on_pixels and sky.polarised:
             self.significance = polarised_significance(self.posterior, self.setup.seed)

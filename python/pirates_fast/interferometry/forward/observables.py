@@ -176,8 +176,8 @@ class StokesObservables(nn.Module):
         """V² of Stokes I (..., 3, n) on each measurement's legs; a power has only the first."""
         fringes, analytic = self.op.fringes, None
         if visibilities is not None:
-            analytic = _real_first(visibilities.detach()[..., :1, : len(fringes.frequency)])
-        powers = self._powers(stokes.detach()[..., :1, :, :], analytic)
+            analytic = _real_first(visibilities[..., :1, : len(fringes.frequency)])
+        powers = self._powers(stokes[..., :1, :, :], analytic)
         return powers[..., torch.from_numpy(fringes.point[fringes.legs]).to(stokes.device)]
 
     @cached_property

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from ...common.errors import InputError
 from .dirty_maps import CELLS, cell_centres, polar_maps
-from .fields import SmoothField
+from .fields import WIDEST, SmoothField
 from .gaussian import Gaussian
 from .grid import Grid
 from .network import CompactNetwork, NetworkSettings
@@ -32,7 +32,7 @@ _SYMMETRIES = 8  # of the square, over which a network's answer is averaged
 # How far the truth typically lies from that answer. Triples are for the three fields.
 _WEIGHTS = (0.15, 0.08, 0.1)  # σ of the drift that the last layer's weights give
 _BIASES = (0.2, 0.08, 0.15)  # the same of its biases, which reach where the features are blank
-_FREEDOM = (30, 20, 3)  # ν of those spreads; Uφ is usually absent, and sometimes strong
+_FREEDOM = 1  # ν of those spreads: the answer may need no change, or Uφ may be strong
 _LENGTH = 1.0  # of the biases' correlation, in cells
 _INTENSITY, _POLARISED = 0.45, 0.2  # relative σ of the dust's total I, and of its polarised light
 _FAINT = 0.2  # of a typical cell's light; fainter dust is no less free to be polarised
@@ -129,12 +129,9 @@ class Environment(NetworkPart):
         self.log_polarised = Gaussian((), 0, _POLARISED, freedom=2, widest=1)
         self.twist = Gaussian((), 0, _TWIST, freedom=2)
         self.weights = nn.ModuleList(
-            Gaussian(len(self.basis), 0, s, nu, 30 * s)
-            for s, nu in zip(_WEIGHTS, _FREEDOM, strict=True)
+            Gaussian(len(self.basis), 0, spread, _FREEDOM, WIDEST * spread) for spread in _WEIGHTS
         )
-        self.biases = nn.ModuleList(
-            SmoothField(cells, s, _LENGTH, nu) for s, nu in zip(_BIASES, _FREEDOM, strict=True)
-        )
+        self.biases = nn.ModuleList(SmoothField(cells, s, _LENGTH, _FREEDOM) for s in _BIASES)
 
     def freeze(self) -> None:
         if self.fits_all_layers:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from .gaussian import Gaussian
 
+WIDEST = 30  # a field's spread may grow to this many times what was expected
 _BAND = 0.85  # of the cells' Nyquist frequency; the longest baseline reaches 0.72
 
 
@@ -24,7 +25,7 @@ class SmoothField(nn.Module):
         waves, spectrum = cosine_modes(cells, length)
         self.register_buffer("waves", waves)
         self.register_buffer("spectrum", spectrum)
-        self.weights = Gaussian(tuple(spectrum.shape), 0, spread, freedom, widest=30 * spread)
+        self.weights = Gaussian(tuple(spectrum.shape), 0, spread, freedom, WIDEST * spread)
 
     def forward(self) -> Tensor:
         return self.waves @ (self.spectrum * self.weights()) @ self.waves.T

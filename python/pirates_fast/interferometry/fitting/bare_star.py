@@ -3,7 +3,12 @@
 from copy import deepcopy
 from dataclasses import replace
 
+import torch
+from torch import Tensor
+
+from ..data.observation import INTENSITY_BLOCKS
 from ..models.dirty_maps import CELLS
+from ..models.environment import Environment
 from ..models.grid import MAX_CELLS
 from ..models.sky import AnalyticPart, Setup, Sky
 from ..models.star import Star
@@ -11,7 +16,7 @@ from .detection import Detection, ExcessLight
 from .gauss_newton import fit_gauss_newton
 from .objective import Objective
 
-_ROUNDS, _STEPS = ((0.015,), (2e-3, 1e-5)), 60
+_ROUNDS, _STEPS = ((0.015,), (3e-3,), (5e-4, 1e-5)), 100
 _MOST_COMPANIONS = 2
 _MOST_CELLS = 3 * CELLS // 2  # of the field that is tested
 _SLACK = 3.0  # standard deviations of χ² by which a sky that explains the data may miss them
@@ -45,23 +50,33 @@ class BareStar:
             for part in self.objective.likelihood.slices.values()
         )
 
-    def compare(self, whole: Objective) -> Detection:
+    def compare(self, whole: Objective, setup: Setup) -> Detection:
         """Test again, now that a fit with dust has told noise and outliers from signal.
 
         Ratios respond as 1/V, so polarised light is sought about that fit's own Stokes I.
         """
-        base = deepcopy(self.objective)
-        base.adopt_noise(whole)
-        detection, weights = self.detection, whole.robust_weights()
-        if whole.planes == 3:
-            unpolarised = base
-            if any(whole.sky.each(Star)):
-                unpolarised = _like(whole, deepcopy(whole.sky))
-                unpolarised.sky.polarised, unpolarised.likelihood = False, whole.likelihood
-            detection = replace(detection, polarised=ExcessLight(unpolarised, weights).polarised())
-        if not detection.detected:
-            detection = replace(detection, unpolarised=ExcessLight(base, weights).unpolarised())
-        return detection
+        if whole.planes == 1:
+            return self.detection
+        if any(whole.sky.each(Star)):
+            base = _like(whole, deepcopy(whole.sky))
+            base.sky.polarised, base.likelihood = False, whole.likelihood
+        else:
+            base = deepcopy(self.objective)
+            base.adopt_noise(whole)
+        excess = ExcessLight(base, whole.robust_weights())
+        return replace(self.detection, polarised=excess.polarised(_unpolarised_dust(base, setup)))
+
+
+@torch.no_grad()
+def _unpolarised_dust(objective: Objective, setup: Setup) -> Tensor | None:
+    """Where a trained network puts the dust if it sees only Stokes I."""
+    of_intensity = torch.from_numpy(setup.observation.coverage.within(INTENSITY_BLOCKS))
+    for part in objective.sky.each(Environment):
+        if part.trained and of_intensity.any():
+            blind = deepcopy(part)
+            blind.start(replace(setup, errors=setup.errors.where(of_intensity, torch.inf)))
+            return blind.to(setup.grid.device)(objective.fit_grid)[0][0]
+    return None
 
 
 def _like(whole: Objective, sky: Sky) -> Objective:

@@ -44,7 +44,8 @@ def fit_gauss_newton(
         objective.fit_noise(doubt)
         if is_new_round:
             posterior = Posterior(objective, unknowns, learn=True)
-            objective.set_leverages(posterior.leverages())
+            if objective.sky.on_pixels:
+                objective.set_leverages(posterior.leverages())
         best, share = unknowns.get(), steps // (len(descents) - number)
         path = descend(neg_log_posterior, best, posterior.inverse_hessian, _TOLERANCE)
         try:

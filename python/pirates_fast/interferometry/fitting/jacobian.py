@@ -61,7 +61,9 @@ def jacobian(
         rows.append(torch.vmap(through_sky)(*(gradients[k] for k in moving)).cpu())
         images += [gradients[0].cpu()] * pixels
     projected = (basis @ (weights * residuals)).cpu().double()
-    return Jacobian(basis.cpu(), projected, torch.cat(rows).double(), torch.cat(images) if pixels else None)
+    return Jacobian(
+        basis.cpu(), projected, torch.cat(rows).double(), torch.cat(images) if pixels else None
+    )
 
 
 def _through_kernel(

@@ -114,7 +114,7 @@ class Stages:
         self.detection = bare.detection
         if sky.on_pixels and not bare.explains_data:
             self._fit_whole(report, steps)
-            self.detection = bare.compare(self.objective)
+            self.detection = bare.compare(self.objective, self.setup)
         if not self.detection.detected:
             self.warning = None
         if not (sky.on_pixels and self.detection.demands_light):

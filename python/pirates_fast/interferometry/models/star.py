@@ -23,8 +23,8 @@ _DARKENING = 0.4, 0.35  # mean and σ of the linear coefficient
 _SOFTNESS = 0.1, 0.06  # mean and σ of the limb's blur over the radius, as from an atmosphere
 _ELONGATION = 0.01  # relative change of the radius
 _CONTRAST = 0.02  # of the brightness' lowest order, over the mean brightness
-_POLARISATION = 1e-4  # the same of Q and U: most stars have none
-_MOST_CONTRAST, _MOST_POLARISATION = 0.3, 0.02
+_POLARISATION = 2e-5  # the same of Q and U: most stars have none
+_MOST_CONTRAST, _FIRST_POLARISATION, _MOST_POLARISATION = 0.3, 2e-3, 0.02
 _TAILS = 2.0  # ν of those three priors
 _SPARE_ORDERS, _MOST_ORDERS = 2, 12  # beyond the last that the longest baseline resolves
 _SAMPLES = 96, 384  # the least and most across the disc, when it is drawn
@@ -77,6 +77,8 @@ class Star(AnalyticPart):
         self.brightness = Gaussian(modes, 0, _CONTRAST, _TAILS, _MOST_CONTRAST)
         polarisation = _POLARISATION * coverage.polarised
         self.polarisation = Gaussian((2, modes), 0, polarisation, _TAILS, _MOST_POLARISATION)
+        if coverage.polarised:  # the evidence narrows a prior far more surely than it widens one
+            self.polarisation.set_spread(_FIRST_POLARISATION)
 
     def resize(self, diameter_mas: float) -> None:
         """Move to this diameter, under the same prior."""

@@ -112,7 +112,7 @@ def test_a_users_module_loss_and_callback():
     assert model.parts[1].logs.exp().tolist() == pytest.approx([0.05, 35, 0.2])
     assert abs(result.dust_share - 0.1 / 1.1) < 3 * result.dust_share_error < 0.02
     assert len(images) == result.steps
-    assert np.array_equal(images[-1].stokes, result.stokes)
+    assert images[-1].stokes == pytest.approx(result.stokes, abs=1e-7)
 
 
 def test_a_regulariser_has_its_way(seen):

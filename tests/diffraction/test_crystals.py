@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 import torch
 from scipy import ndimage
+from scipy.spatial.distance import pdist
 from skimage.morphology import convex_hull_image
+from skimage.restoration import unwrap_phase
 
 from fourier_oracle import direct_transform
 from pirates_fast import CrystalSettings, InputError, make_crystal, object_error
@@ -94,3 +96,26 @@ def test_error_is_the_sine_of_the_angle():
     noise = np.random.default_rng(0).normal(size=truth.shape) * (truth == 0)
     noise *= 0.2 * np.linalg.norm(truth) / np.linalg.norm(noise)
     assert object_error(truth + noise, truth) == pytest.approx(0.2 / np.hypot(1, 0.2), abs=1e-3)
+
+
+@pytest.mark.parametrize("strain", ["quadratic", "saddle", "gaussian", "interface", "random"])
+def test_a_specimen_has_its_range_of_phase_and_its_pattern(strain):
+    made = make_crystal(
+        CrystalSettings(size=96, strain=strain, phase_range=10, outline="symmetric")
+    )
+    inside = abs(made.truth) > 0.5
+    assert np.median(abs(made.truth[inside])) == pytest.approx(1, abs=0.02)
+    phase = unwrap_phase(np.ma.array(np.angle(made.truth), mask=~inside))
+    assert np.ptp(phase.compressed()) == pytest.approx(10, rel=0.1)
+    amplitudes = abs(np.fft.fftshift(np.fft.fft2(made.truth, (192, 192))))
+    assert np.linalg.norm(amplitudes - made.data**0.5) < 0.02 * np.linalg.norm(amplitudes)
+    assert pdist(np.argwhere(inside)).max() == pytest.approx(192 / 2.5, abs=2)
+
+
+def test_the_monitor_records_a_drift():
+    steady, drifting = (
+        make_crystal(CrystalSettings(3, 16, outline="pair", flux_drift=drift)) for drift in (0, 0.4)
+    )
+    assert np.array_equal(steady.truth, drifting.truth)
+    assert drifting.data == pytest.approx(steady.data * drifting.monitor[:, None, None], rel=1e-5)
+    assert drifting.monitor[-1] / drifting.monitor[0] == pytest.approx(0.6, abs=0.03)

@@ -22,7 +22,14 @@ def judged(truth, objects, photons=1e6, starts=None):
         torch.device("cpu"), None
     )
     pairs = zip(objects, starts or range(len(objects)), strict=True)
-    return judge(ranked([Candidate(torch.tensor(x).cfloat(), data, (0, n)) for x, n in pairs]))
+    return judge(
+        ranked(
+            [
+                Candidate(torch.tensor(np.roll(x, k, 0)).cfloat(), data, (0, n))
+                for k, (x, n) in enumerate(pairs)
+            ]
+        )
+    )
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from .arrays import blurred, frequencies, power, unitary_fft
 _FAINTEST = 1e-6  # of the power at no lag, which a crystal's farthest corners about reach
 _UNDAMPED = 0.3  # the power at the array's edge, over that half way there
 _FLOOR = 0.01  # the same, over that near the middle
+_ABOVE_CORNER = 30.0  # the same, over that in the array's corner
 _LAGS = 0.1, 0.25, 0.5  # those three places
 
 
@@ -18,6 +19,7 @@ class Autocorrelation:
 
     profiles: list[Tensor]
     noise: float
+    corner: float  # the power at the longest lags of all, where only the detector's flaws leave any
 
     @classmethod
     def of(cls, counts: Tensor, known: Tensor) -> "Autocorrelation":
@@ -28,7 +30,8 @@ class Autocorrelation:
         noise = float((counts * window).mean()) / peak**2
         total = power(unitary_fft(counts[None] / peak)[0])
         means = (total.movedim(axis, 0).flatten(1).mean(1).cpu() for axis in range(total.ndim))
-        return cls([mean - noise for mean in means], noise)
+        corner = total[tuple(slice(n // 2 - n // 16, n // 2 + n // 16) for n in total.shape)]
+        return cls([mean - noise for mean in means], noise, float(corner.mean()))
 
     @property
     def extent(self) -> tuple[int, ...]:
@@ -46,6 +49,10 @@ class Autocorrelation:
                 float(profile[(distance - at).abs() <= 0.05].mean()) for at in _LAGS
             )
             # A beam that flickers from frame to frame leaves a faint floor at every distance.
-            if edge > max(_UNDAMPED * half_way, _FLOOR * near, self.noise):
+            is_frames = axis == 0 and len(self.profiles) == 3
+            is_lit = (
+                not is_frames and float(profile[len(profile) // 2]) > _ABOVE_CORNER * self.corner
+            )
+            if is_lit or edge > max(_UNDAMPED * half_way, _FLOOR * near, self.noise):
                 axes.append(axis)
         return axes

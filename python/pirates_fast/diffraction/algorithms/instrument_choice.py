@@ -23,7 +23,7 @@ from .recipes import resumed
 from .state import Watch
 
 _NEARLY_EVEN = 0.3  # the scatter of a magnitude that may be even, but for a fault
-_SAME_MASK = 0.2  # the share by which the count of parasites' pixels may change without a refit
+_SAME_MASK = 0.1  # the share by which the count of parasites' pixels may change without a refit
 _EVENER, _FAR_EVENER = 0.95, 0.7  # of the scatter before: to go on; to count as a simpler object
 _MOTTLED, _RUNG = 0.04, 1.3  # the scatter that a blur too weak or strong by that factor leaves
 _LEVELLINGS, _OVERSHOOT = 4, 1.3  # steps on the blur; their length, over the estimate below
@@ -49,7 +49,7 @@ def calibrated(candidates: list[Candidate], unknown: Set[str], watch: Watch) -> 
         return refitted(data, data.intensity(x), terms, muting)
 
     again = _refit(candidates, best.data.instrument, watch, refit=step)
-    return again if wins(again[0].losses, best.losses) else candidates
+    return again if again[0].beats(best) else candidates
 
 
 def _refit(
@@ -60,16 +60,18 @@ def _refit(
 
 
 def _without_parasites(candidates: list[Candidate], watch: Watch) -> list[Candidate]:
-    """The second look, once their ripples are gone, trims the mask to what is really foreign."""
-    for stiffen in candidates[0].scatter < _NEARLY_EVEN, False:
+    """Each look finds more of a spot as its ripples fade. The last keeps what is really foreign."""
+    for stiffen in [candidates[0].scatter < _NEARLY_EVEN] * 2 + [False]:
         best, before = candidates[0], candidates[0].data.instrument
         spots = parasites(best.data, best.x, stiffen)
         new, old = (0 if own is None else len(own) for own in (spots, before.parasites))
-        if abs(new - old) <= _SAME_MASK * old:
+        if not (new or old):
             break
+        if abs(new - old) <= _SAME_MASK * old:
+            continue
         again = _refit(candidates, replace(before, parasites=spots), watch)
         # A mask adds no freedom, and need only do no harm.
-        candidates = candidates if wins(best.losses, again[0].losses) else again
+        candidates = candidates if best.beats(again[0]) else again
     return candidates
 
 
@@ -83,11 +85,11 @@ def _levelled(candidates: list[Candidate], watch: Watch) -> list[Candidate]:
             trials = [tuple(f * v for v in before.variances) for f in (_RUNG, 1 / _RUNG)]
         fits = (_refit([latest], replace(before, variances=v), watch)[0] for v in trials if v)
         evener = next((one for one in fits if one.scatter < _EVENER * latest.scatter), None)
-        if not evener or wins(best.losses, evener.losses):
+        if not evener or best.beats(evener):
             break
         latest = evener
         is_simpler = latest.is_even and latest.scatter < _FAR_EVENER * first.scatter
-        best = latest if is_simpler or wins(latest.losses, best.losses) else best
+        best = latest if is_simpler or latest.beats(best) else best
     if best is first:
         return candidates
     others = candidates[1:]
@@ -101,7 +103,9 @@ def useful_terms(data: Measurement, x: Tensor, unknown: Set[str]) -> set[str]:
     sharp = data.intensity(x)
     before = free_losses(data, data.instrument(sharp))
     trials = {term: refitted(data, sharp, {term}) for term in unknown}
-    return {term for term, own in trials.items() if wins(free_losses(data, own(sharp)), before)}
+    return {
+        term for term, own in trials.items() if wins(data, free_losses(data, own(sharp)), before)
+    }
 
 
 def _smooth_phased(one: Candidate) -> Tensor:

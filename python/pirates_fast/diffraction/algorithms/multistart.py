@@ -107,6 +107,7 @@ class Multistart:
         task = Task(self._recipes[0], 0, seed, self._data, self._deadline)
         with closing(self._outcomes(task, rounds * count, executor)) as outcomes:
             for task, candidates, x in outcomes:
+                before = self._data.instrument
                 self._add(candidates)
                 for first in range(_PAIR, len(x) if task.recipe.fits else 0, _PAIR):
                     if self.pool and (self.pool[0].start[0] != task.number or self._is_settled()):
@@ -116,7 +117,8 @@ class Multistart:
                 ends_round = task.number % count == count - 1
                 if self.pool and (ends_round or self._agreement() < 2 * ALIKE):
                     self._calibrate()
-                if self.pool and self._suffices():
+                # A new instrument gets a search of its own before the run may end.
+                if self.pool and self._data.instrument is before and self._suffices():
                     break
         if self.pool and self._data.shape != self.whole.shape:
             self._number += 1

@@ -50,7 +50,7 @@ def _spots(seen: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         peak = excess[labels == label].max()
         heart = (labels == label) & (excess > 0.05 * peak)
         lit = heart | ((seen > _RIM * predicted) & (excess > np.maximum(noise, 2e-3 * peak)))
-        spot = ndimage.binary_dilation(heart, iterations=4, mask=lit)
+        spot = ndimage.binary_dilation(ndimage.binary_dilation(heart, iterations=4, mask=lit))
         if spot.mean() < _WIDEST:
             found |= spot
     return found

@@ -69,6 +69,9 @@ class Candidate:
         place = self.kind != "crystal" if self.is_even else _BY_FREEDOM.index(self.kind)
         return not self.is_even, any(self.data.instrument.variances), place
 
+    def beats(self, other: "Candidate") -> bool:
+        return wins(self.data, self.losses, other.losses)
+
     def distance(self, other: "Candidate") -> float:
         """The object error between the two."""
         if id(other) not in self._distances:
@@ -79,13 +82,16 @@ class Candidate:
 
 def ranked(candidates: list[Candidate]) -> list[Candidate]:
     """Best first: that of the simplest model, unless another predicts better by more than chance.
-    Any that diverged are dropped."""
-    finite = [one for one in candidates if bool(one.x.isfinite().all() & one.x.any())]
+    Any that diverged are dropped, and so are repeats, which a recipe without chance gives."""
+    finite: list[Candidate] = []
+    for one in candidates:
+        is_new = not any(torch.equal(one.x, other.x) for other in finite)
+        finite += [one] * (is_new and bool(one.x.isfinite().all() & one.x.any()))
     if not finite:
         return []
     totals = torch.stack([one.losses for one in finite]).nan_to_num(torch.nan, 1e6)
     totals = totals[:, ~totals.isnan().any(0)].sum(1)
     by_loss = [finite[k] for k in totals.argsort(stable=True)]
-    unbeaten = (one for one in by_loss if not wins(by_loss[0].losses, one.losses))
+    unbeaten = (one for one in by_loss if not by_loss[0].beats(one))
     best = min(unbeaten, key=lambda one: one.freedom)
     return [best, *(one for one in by_loss if one is not best)]

@@ -13,6 +13,8 @@ _SPARED = 0.06  # of the pattern's width: the middle, which no fit can do withou
 _SINGLES, _MIDDLE = {2: 100, 3: 500}, 0.2  # pairs; the share of the pattern's width that they reach
 _LEAST_MODEL = 1e-3  # photons
 _CHANCE = 3.0  # standard errors
+_NOISE = 0.19  # the mean loss that noise alone gives a bright pixel
+_MIMICKED = 0.2  # of the loss beyond that
 _LEAST_GAIN = 0.02  # of the loss: many pixels make even a trifle significant
 
 
@@ -53,13 +55,19 @@ def free_losses(data: Measurement, expected: Tensor) -> Tensor:
     return losses
 
 
-def wins(losses: Tensor, others: Tensor) -> bool:
-    """Whether the first predictions beat the others by more than chance, pixel for pixel."""
+def wins(data: Measurement, losses: Tensor, others: Tensor) -> bool:
+    """Whether the first predictions beat the others by more than chance, pixel for pixel.
+
+    Where even the better ones miss by more than the noise, the detector has flaws that no model
+    holds. A wrong object can mimic some, so the gain must also be a fair share of what is left.
+    """
     gains = others - losses
     if len(gains := gains[~gains.isnan()]) < 2:
         return False
     chance = _CHANCE * gains.std() * len(gains) ** 0.5
-    return bool(gains.sum() > max(chance, _LEAST_GAIN * others.nansum()))
+    counts = data.unseen[data.unseen >= 0].cpu()
+    unexplained = (losses - _NOISE * counts / (counts + _NOISE)).nansum()
+    return bool(gains.sum() > max(chance, _LEAST_GAIN * others.nansum(), _MIMICKED * unexplained))
 
 
 def deviances(data: Measurement, expected: Tensor) -> tuple[float, float]:

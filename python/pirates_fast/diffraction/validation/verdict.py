@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import torch
 
 from .candidates import Candidate
-from .held_out import wins
 from .uniqueness import ambiguity, hidden_speckles
 
 ALIKE = 0.2  # the object error within which two objects count as one
 _DIFFERENT = 0.3  # and that past which they count as two
-_ROUGHER = 2.0  # times the scatter of a magnitude, past which an object is plainly less simple
+_ROUGHER = 1.35  # times the scatter of a magnitude, past which an object is plainly less simple
 _MOST_EXCESS = 0.065
 _MOST_HIDDEN = 40  # speckles
 _FEWEST_PHOTONS = 5  # for each pixel of the support
@@ -34,9 +33,9 @@ def judge(ranked: list[Candidate]) -> Verdict:
     data = best.data
     nearest = nearest_start(ranked)
     disagreement = best.distance(nearest) if nearest else 1.0
-    # A magnitude that is far more even does not fit by chance.
+    # A magnitude that is clearly more even does not fit by chance.
     equals = (one for one in others if one.is_even or one.scatter < _ROUGHER * best.scatter)
-    unbeaten = (one for one in equals if not wins(best.losses, one.losses))
+    unbeaten = (one for one in equals if not best.beats(one))
     rival = next((one for one in unbeaten if best.distance(one) > _DIFFERENT), None)
     r_factor, excess = _misfit(best)
     photons = float(data.counts.sum() / best.support.sum())

@@ -1,0 +1,87 @@
+"""Users' own stages, starts and limits. The manual's examples cover their own parts."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import pirates_fast as pf
+from pirates_fast.phasing import CRYSTAL, ER, METHODS, RAAR, Facets, Recipe, Shrinkwrap
+
+MADE = pf.make_crystal(pf.CrystalSettings(size=24, seed=7, photons=1e7), 2)
+UNEVEN = pf.make_crystal(pf.CrystalSettings(size=32, seed=7, photons=1e7, uneven=True), 2)
+
+
+def test_a_start_is_followed_and_sets_the_twin():
+    for start in MADE.truth, 5j * MADE.truth[::-1, ::-1].conj():
+        found = pf.retrieve(MADE.data, start=start).object
+        overlap = np.vdot(start, found) / np.linalg.norm(start) / np.linalg.norm(found)
+        assert overlap == pytest.approx(1, abs=0.01)
+
+
+def test_one_start_refined_does_not_confirm_itself():
+    result = pf.retrieve(MADE.data, recipe=[CRYSTAL], start=MADE.truth, rounds=2)
+    assert pf.object_error(result.object, MADE.truth) < 0.03
+    assert "no two starts agree" in result.failure
+
+
+def test_a_constraint_holds_in_the_result():
+    def real(x):
+        return x.real
+
+    truth = abs(MADE.truth)
+    data = np.fft.fftshift(abs(np.fft.fft2(truth, (48, 48))) ** 2)
+    recipe = [RAAR(400, Shrinkwrap(), real), ER(40, constraint=real)]
+    assert not pf.retrieve(data, recipe=recipe, rounds=1).object.imag.any()
+
+
+def test_generators_keep_to_a_known_support():
+    made = pf.make_crystal(pf.CrystalSettings(size=32, photons=1e7, strain="saddle", phase_range=9))
+    support = abs(made.truth) > 0.1 * abs(made.truth).max()
+    result = pf.retrieve(made.data, recipe=[Facets(), CRYSTAL.resumed()], support=support, rounds=1)
+    assert np.count_nonzero(result.object) <= support.sum()
+    assert pf.object_error(result.object, made.truth) < 0.15
+
+
+@pytest.mark.parametrize("ticks", [0, 40, 300])
+def test_a_time_limit_never_loosens_the_verdict(monkeypatch, ticks):
+    """On a clock that ticks at each look. The uneven object needs every family's turn."""
+    clock = itertools.count()
+    for module in "retrieval", "algorithms.multistart":
+        fake = type("Time", (), {"time": staticmethod(lambda: next(clock))})
+        monkeypatch.setattr(f"pirates_fast.diffraction.{module}.time", fake)
+    result = pf.retrieve(UNEVEN.data, time_limit=ticks + 0.5)
+    assert next(clock) < ticks + 5
+    assert "time limit" in result.failure
+    assert ticks < 300 or pf.object_error(result.object, UNEVEN.truth) < 0.1
+
+
+def test_the_default_can_be_extended():
+    seen = []
+
+    def note(state):
+        seen.append(len(state.objects))
+        return state
+
+    first = METHODS["auto"][0]
+    result = pf.retrieve(MADE.data, recipe=[Recipe([*first.search, note], first.fits)])
+    assert (seen[0], result.converged, result.settings["method"]) == (4, True, "recipe")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"recipe": []}, "list of stages"),
+        ({"recipe": [RAAR]}, "list of stages"),
+        ({"recipe": [CRYSTAL]}, "needs objects"),
+        ({"recipe": [ER(1)], "method": "hes"}, "not both"),
+        ({"start": np.ones(24)}, "2D object"),
+        ({"start": np.ones((48, 48))}, "within the middle"),
+        ({"blur": (1, 1, 1)}, "one number, or 2"),
+        ({"blur": -1}, "sigma"),
+        ({"time_limit": 0}, "time limit"),
+    ],
+)
+def test_refuses_bad_settings(options, message):
+    with pytest.raises(pf.InputError, match=message):
+        pf.retrieve(MADE.data, **options)

@@ -16,7 +16,7 @@ from ..arrays import blurred
 from ..instrument import Instrument
 from ..measurement import Measurement
 from ..validation.candidates import Candidate
-from ..validation.held_out import free_losses, wins
+from ..validation.held_out import LEAST_GAIN, free_losses, wins
 from .instrument_fit import MOST_VARIANCE, refitted
 from .parasites import parasites
 from .recipes import resumed
@@ -29,6 +29,7 @@ _MOTTLED, _RUNG = 0.04, 1.3  # the scatter that a blur too weak or strong by tha
 _LEVELLINGS, _OVERSHOOT = 4, 1.3  # steps on the blur; their length, over the estimate below
 _LEAST_FALL = 0.015  # of the magnitude, from the middle to a typical voxel
 _LEAST_SHARE = 0.25  # of the magnitude's variance, which that fall must explain
+_SLIGHT = 0.15  # the variance that is tried first, in pixels²
 _FEWEST_VOXELS = 50
 _SMOOTHING = 1.5  # σ, in voxels
 
@@ -81,8 +82,9 @@ def _levelled(candidates: list[Candidate], watch: Watch) -> list[Candidate]:
     for _ in range(_LEVELLINGS):
         before = latest.data.instrument
         trials = [_blur_from_taper(latest)]
-        if not trials[0] and before.variances and latest.scatter > _MOTTLED:
+        if not trials[0] and latest.scatter > _MOTTLED:
             trials = [tuple(f * v for v in before.variances) for f in (_RUNG, 1 / _RUNG)]
+            trials = trials if before.variances else [(_SLIGHT,) * latest.x.ndim]
         fits = (_refit([latest], replace(before, variances=v), watch)[0] for v in trials if v)
         evener = next((one for one in fits if one.scatter < _EVENER * latest.scatter), None)
         if not evener or best.beats(evener):
@@ -98,13 +100,17 @@ def _levelled(candidates: list[Candidate], watch: Watch) -> list[Candidate]:
     return [best, *others]
 
 
-def useful_terms(data: Measurement, x: Tensor, unknown: Set[str]) -> set[str]:
+def useful_terms(
+    data: Measurement, x: Tensor, unknown: Set[str], least: float = LEAST_GAIN
+) -> set[str]:
     """Those that, fitted to this object, let it predict unseen pixels better."""
     sharp = data.intensity(x)
     before = free_losses(data, data.instrument(sharp))
     trials = {term: refitted(data, sharp, {term}) for term in unknown}
     return {
-        term for term, own in trials.items() if wins(data, free_losses(data, own(sharp)), before)
+        term
+        for term, own in trials.items()
+        if wins(data, free_losses(data, own(sharp)), before, least=least)
     }
 
 

@@ -212,8 +212,8 @@ class Multistart:
         x = torch.cat([self._enlarged(one) for one in leaders])
         data = self.whole.under(leaders[0].data.instrument)
         if isinstance(leaders[0].fit, MaximumLikelihood):
-            # The background near the peak, where the rounds saw it, is seldom that of the whole.
-            terms = useful_terms(data, x[0], self._unknown)
+            # The rounds saw few empty pixels, where even a faint background tells.
+            terms = useful_terms(data, x[0], {"background"}, least=0)
             data = data.under(refitted(data, data.intensity(x[0]), terms))
         self.pool = ranked(resumed(leaders, x, data, self._watch))
         self._calibrated = self.pool[0] if self.pool else None

@@ -65,5 +65,8 @@ def _hot_rows(data: Measurement, model: Tensor) -> Tensor:
     for axis in 0, 1:
         beside = (excess.roll(2, axis) + excess.roll(-2, axis)).clamp(min=0) / 2
         typical = (excess - beside).median(1 - axis, keepdim=True).values
+        typical[
+            frequencies(len(typical.flatten())).abs().view_as(typical) >= typical.numel() // 2 - 2
+        ] = 0  # where the array wraps
         hot |= typical > max(2.0, _SIGNIFICANT * float(typical.abs().median()))
     return hot.expand(data.shape)

@@ -70,7 +70,8 @@ class Candidate:
         return not self.is_even, any(self.data.instrument.variances), place
 
     def beats(self, other: "Candidate") -> bool:
-        return wins(self.data, self.losses, other.losses)
+        """Between two starts the rule is wary. One start under two instruments has no mimic."""
+        return wins(self.data, self.losses, other.losses, wary=self.start != other.start)
 
     def distance(self, other: "Candidate") -> float:
         """The object error between the two."""

@@ -15,7 +15,7 @@ _LEAST_MODEL = 1e-3  # photons
 _CHANCE = 3.0  # standard errors
 _NOISE = 0.19  # the mean loss that noise alone gives a bright pixel
 _MIMICKED = 0.2  # of the loss beyond that
-_LEAST_GAIN = 0.02  # of the loss: many pixels make even a trifle significant
+LEAST_GAIN = 0.02  # of the loss: many pixels make even a trifle significant
 
 
 def islands(shape: tuple[int, ...]) -> np.ndarray:
@@ -55,11 +55,18 @@ def free_losses(data: Measurement, expected: Tensor) -> Tensor:
     return losses
 
 
-def wins(data: Measurement, losses: Tensor, others: Tensor) -> bool:
+def wins(
+    data: Measurement,
+    losses: Tensor,
+    others: Tensor,
+    *,
+    least: float = LEAST_GAIN,
+    wary: bool = False,
+) -> bool:
     """Whether the first predictions beat the others by more than chance, pixel for pixel.
 
     Where even the better ones miss by more than the noise, the detector has flaws that no model
-    holds. A wrong object can mimic some, so the gain must also be a fair share of what is left.
+    holds. A wrong object can mimic some, so a `wary` choice asks for a fair share of what is left.
     """
     gains = others - losses
     if len(gains := gains[~gains.isnan()]) < 2:
@@ -67,7 +74,7 @@ def wins(data: Measurement, losses: Tensor, others: Tensor) -> bool:
     chance = _CHANCE * gains.std() * len(gains) ** 0.5
     counts = data.unseen[data.unseen >= 0].cpu()
     unexplained = (losses - _NOISE * counts / (counts + _NOISE)).nansum()
-    return bool(gains.sum() > max(chance, _LEAST_GAIN * others.nansum(), _MIMICKED * unexplained))
+    return bool(gains.sum() > max(chance, least * others.nansum(), wary * _MIMICKED * unexplained))
 
 
 def deviances(data: Measurement, expected: Tensor) -> tuple[float, float]:

@@ -11,6 +11,8 @@ from ..measurement import Measurement
 
 _FEWEST_PIXELS = 5
 _MOST_SKIRT, _MOST_OUTSIDE = 0.006, 0.02  # of the energy: just outside the support, and anywhere
+_MOST_AT_EDGE = 0.05  # of the photons in the outer sixteenths, and of the energy where it is steep
+_STEEP = 2.5  # radians a voxel
 _SEPARABLE, _FLAT = 0.995, 0.9  # of the energy
 
 
@@ -44,6 +46,17 @@ def hidden_speckles(data: Measurement, support: Tensor) -> float:
         square = square[..., None] + (frequencies(size) * extent / size) ** 2
     radius = float(square[data.measured.cpu()].min().sqrt())
     return math.pi * radius**2 if len(data.shape) == 2 else 4 / 3 * math.pi * radius**3
+
+
+def overflows(data: Measurement, x: Tensor, support: Tensor) -> bool:
+    """Whether the pattern is bright at its edges because the phase turns nearly too fast for the
+    voxels. Where it turns faster still, the object was not measured."""
+    inner = data.cropped(tuple(n - 2 * (n // 16) for n in data.shape))
+    if inner.counts.sum() > (1 - _MOST_AT_EDGE) * data.counts.sum():
+        return False
+    turns = torch.stack([(x.roll(1, axis) * x.conj()).angle().abs() for axis in range(x.ndim)])
+    energy = power(x) * support
+    return bool(energy[turns.amax(0) > _STEEP].sum() > _MOST_AT_EDGE * energy.sum())
 
 
 def _is_flat(factor: Tensor) -> bool:

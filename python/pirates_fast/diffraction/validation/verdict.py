@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 
 from .candidates import Candidate
-from .uniqueness import ambiguity, hidden_speckles
+from .uniqueness import ambiguity, hidden_speckles, overflows
 
 ALIKE = 0.2  # the object error within which two objects count as one
 _DIFFERENT = 0.3  # and that past which they count as two
@@ -55,6 +55,8 @@ def judge(ranked: list[Candidate]) -> Verdict:
             f"the pattern has only {photons:.2g} photons for each pixel of the object; "
             "crop it, or count for longer"
         )
+    elif overflows(data, best.x, best.support):
+        failure = "the strain throws the object's light off the detector; crop less, or measure a wider region"
     elif excess > _MOST_EXCESS:
         failure = (
             f"the object misses the amplitudes by {excess:.0%} beyond their noise; look at the "

@@ -72,7 +72,7 @@ def _without_parasites(candidates: list[Candidate], watch: Watch) -> list[Candid
             continue
         again = _refit(candidates, replace(before, parasites=spots), watch)
         # A mask adds no freedom, and need only do no harm.
-        candidates = candidates if best.beats(again[0]) else again
+        candidates = candidates if new > old and best.beats(again[0]) else again
     return candidates
 
 

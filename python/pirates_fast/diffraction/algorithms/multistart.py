@@ -196,8 +196,9 @@ class Multistart:
         self._calibrated = self.pool[0]
 
     def _is_settled(self) -> bool:
-        """An even object has no slow ways left to improve, so it gets twice the allowance."""
-        return self._agreement() < _SETTLED * self.rounds * (1 + self.pool[0].is_even)
+        """An even object has little left to gain, and a large pattern's rounds are dear."""
+        allowance = 3 if self.whole.counts.numel() > LARGE else 2 if self.pool[0].is_even else 1
+        return self._agreement() < _SETTLED * self.rounds * allowance
 
     def _suffices(self) -> bool:
         if not self._is_settled():

@@ -56,7 +56,7 @@ def judge(ranked: list[Candidate]) -> Verdict:
             "crop it, or count for longer"
         )
     elif overflows(data, best.x, best.support):
-        failure = "the strain throws the object's light off the detector; crop less, or measure a wider region"
+        failure = "the strain throws light off the detector; crop less, or measure a wider region"
     elif excess > _MOST_EXCESS:
         failure = (
             f"the object misses the amplitudes by {excess:.0%} beyond their noise; look at the "

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import ndimage, sparse
 
 _REACH, _SIGMA = 2, 1.0  # voxels: of the fit's window, and of its Gaussian weights
-_AT_SURFACE = 0.06  # the weight of a step for each of its ends that lies there
+_AT_SURFACE = 0.1  # the weight of a step for each of its ends that lies there
 _RIDGE = 0.01  # levels the plane in directions that the window has no steps along
 
 

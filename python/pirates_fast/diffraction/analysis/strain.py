@@ -17,7 +17,7 @@ from ..geometry import Geometry
 from .gradients import PhaseGradient, continued
 from .grids import Grid
 from .resampling import box_about
-from .uncertainty import phase_variance, resolution_along
+from .uncertainty import phase_variances, resolution_along
 
 if TYPE_CHECKING:
     from ..result import Retrieval
@@ -44,7 +44,7 @@ class StrainMap:
     voxel_nm: float
     reference_nm: float  # the spacing at which the strain is zero
     scattering_vector: np.ndarray  # the crystal's mean, in radians per nm
-    resolution_nm: np.ndarray  # the full period along x, y and z
+    resolution_nm: np.ndarray  # the full period along x, y and z; NaN after a failure
     frame: str
     isosurface: float
     flipped: bool
@@ -88,8 +88,8 @@ class StrainMap:
             f"the {self.frame}'s frame",
             f"crystal of {' x '.join(f'{x:.0f}' for x in size)} nm and {self.volume_nm3:.3g} nm^3, "
             f"at {self.isosurface:g} of its typical magnitude",
-            f"mean spacing {self.mean_spacing_nm:.6f} nm; "
-            f"resolution {times(self.resolution_nm)} nm",
+            f"mean spacing {self.mean_spacing_nm:.6f} nm"
+            + f"; resolution {times(self.resolution_nm)} nm" * (not self.failure),
             f"RMS strain {np.sqrt(np.mean(strain**2)):.2e} against {self.reference_nm:.6f} nm; "
             f"median error of a voxel {np.median(error):.1e}",
             "flipped to the twin" if self.flipped else "the data do not tell it from its twin",
@@ -140,10 +140,10 @@ def strain_map(
     phase = rough + wrap(np.angle(x[support]) - rough)
     phase += grid.voxel * np.argwhere(support) @ (middle_q - mean_q * mean / reference_nm)
 
-    variance = phase_variance(result, box, gradient.roughness * typical**2)
+    variance, rough_part = phase_variances(result, box, gradient.roughness * typical**2)
     phase_error = np.sqrt(grid.interpolated(variance)[support]) / abs(x[support])
-    variance /= abs(own).clip(1e-3 * typical) ** 2
-    strain_error = grid.interpolated(gradient.error(reciprocal @ mean_q / length**2, variance))
+    rough_part = rough_part / abs(own).clip(1e-3 * typical) ** 2
+    strain_error = grid.interpolated(gradient.error(reciprocal @ mean_q / length**2, rough_part))
 
     def on_grid(values: np.ndarray) -> np.ndarray:
         array = np.full(grid.shape, np.nan, np.float32)

@@ -13,16 +13,26 @@ _CONE = np.cos(np.radians(25))  # about an axis
 _SHELLS = 24
 
 
-def phase_variance(result: "Retrieval", box: tuple[slice, ...], roughness: float) -> np.ndarray:
-    """Of the part of each voxel that is normal to its value: σ(phase)² |x|².
+def phase_variances(
+    result: "Retrieval", box: tuple[slice, ...], roughness: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Of the part of each voxel that is normal to its value, σ(phase)² |x|²: all of it, and as much
+    as changes from one voxel to the next, which alone disturbs a slope.
 
     Counting gives each amplitude a variance of a quarter of a photon, and measures no phase, so
     each part of a voxel gets half a photon; or the `roughness` that is seen, if that is more.
     Starts that disagree add half of their squared spread.
     """
-    spread = result.spread
-    square = np.zeros(result.object[box].shape) if spread is None else spread[box] ** 2
-    return square / 2 + max(result.photon_intensity / 2, roughness)
+    x, mode = (a[box].astype(complex) for a in (result.object, result.first_mode))
+    noise = np.full(x.shape, max(result.photon_intensity / 2, roughness))
+    if result.spread is None:
+        return noise, noise
+    # The starts' mode less the object shows how smoothly they differ.
+    difference = (mode - x * np.vdot(x, mode) / np.vdot(x, x)) * abs(x)
+    steps = np.mean([np.sum(abs(step) ** 2) for step in np.gradient(difference)])
+    share = min(1, 2 * steps / (np.sum(abs(difference) ** 2) or 1))
+    half = result.spread[box].astype(float) ** 2 / 2
+    return noise + half, noise + share * half
 
 
 def resolution_along(result: "Retrieval", edges: np.ndarray) -> np.ndarray:

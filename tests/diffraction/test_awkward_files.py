@@ -133,6 +133,16 @@ def test_checksums(tmp_path, name):
         pf.read_pattern(path)
 
 
+@pytest.mark.parametrize(
+    ("old", "new"), [(b"--CIF-B", b"--CIF-A"), (b"\x0c\x1a", b"  "), (b"sion: 28", b"sion: 24")]
+)
+def test_a_damaged_cbf_header(tmp_path, old, new):
+    FORMATS["a.cbf"][1](path := tmp_path / "a.cbf", FLAT)
+    path.write_bytes(path.read_bytes().replace(old, new, 1))
+    with pytest.raises(pf.InputError, match="damaged"):
+        pf.read_pattern(path)
+
+
 def test_the_shared_awkward_files(data):
     def read(name, **settings):
         return pf.read_pattern(data / "awkward" / name, pf.Preparation(**settings))

@@ -1,5 +1,6 @@
 """The commands that show what a file holds."""
 
+import re
 import sys
 import textwrap
 from argparse import Namespace
@@ -37,7 +38,8 @@ def info(options: Namespace) -> int:
 
 def plot(options: Namespace) -> int:
     first = options.data[0]
-    output = options.output or Path(Path(first.name.removesuffix(".gz")).stem + ".png")
+    name = re.sub(r"[*?]", "", Path(str(first).partition("::")[0]).name)
+    output = options.output or Path(Path(name.removesuffix(".gz")).stem + ".png")
     extras = given(options, "mask", "good", "dark", "flat").values()
     check_new(output, options.overwrite, resolved(*options.data, *extras))
     if output.suffix.lower() not in (".png", ".pdf", ".svg"):

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import logging
+import math
 import re
 from collections.abc import Mapping
 
@@ -15,7 +16,11 @@ from ..pattern import check_layout
 from .stored import Request, Stored
 
 _ESRF_KEYS = {"wavelength": "WaveLength", "distance": "SampleDistance", "pixel_size": "PSize_1"}
-_CBF_MARK, _CBF_DATA, _CBF_END = b"###CBF", b"\x0c\x1a\x04\xd5", b"--CIF-BINARY-FORMAT-SECTION----"
+_CBF_MARK, _CBF_SECTION, _CBF_DATA = (
+    b"###CBF",
+    b"--CIF-BINARY-FORMAT-SECTION--",
+    b"\x0c\x1a\x04\xd5",
+)
 
 
 def read_detector_image(request: Request) -> Stored:
@@ -39,11 +44,15 @@ def read_detector_image(request: Request) -> Stored:
 
 
 def _verify_cbf(data: bytes) -> None:
-    """fabio only logs a wrong checksum, and searches for ever if the data's mark is missing."""
+    """fabio only logs a wrong checksum, and searches for ever if one of the marks is missing."""
     header, mark, rest = data.partition(_CBF_DATA)
     size = re.search(rb"X-Binary-Size:\s*(\d+)", header)
-    if not (mark and size and _CBF_END in rest[int(size[1]) :]):
+    if not (mark and size and _CBF_SECTION in header and _CBF_SECTION in rest[int(size[1]) :]):
         raise InputError("is cut short or damaged")
+    count = re.search(rb"X-Binary-Number-of-Elements:\s*(\d+)", header)
+    sides = re.findall(rb"X-Binary-Size-\w+-Dimension:\s*(\d+)", header)
+    if count and int(count[1]) != math.prod(map(int, sides)):
+        raise InputError("is damaged: its sizes disagree")
     stated = re.search(rb"Content-MD5:\s*(\S+)", header)
     digest = hashlib.md5(rest[: int(size[1])], usedforsecurity=False).digest()
     if stated and stated[1] != base64.b64encode(digest):

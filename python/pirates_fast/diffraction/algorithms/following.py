@@ -17,6 +17,7 @@ from .starts import Restrained, StartFrom
 from .state import Stage, State
 
 _FACTORS = 1.0, 1.3, 2.0, 0.6, -0.6  # of the start's strain
+_FAINTEST = 1e-3  # of the brightest voxel's energy: the phases of the rest are left alone
 _MOMENTUM, _MEMORY = 0.7, 0.9  # of the gradient, and of its squared length
 
 
@@ -31,15 +32,18 @@ class Bend:
 
     def __call__(self, state: State) -> State:
         data, x = state.data, state.windowed()
-        x = x[(slice(None), *occupied(x)[1:])].contiguous()
-        basis, loss = _orthonormal(power(x[0]).cpu(), self.degree).to(x.device), data.amplitude_loss
+        bent = x[(slice(None), *occupied(x)[1:])].clone(memory_format=torch.contiguous_format)
+        energy, loss = power(bent[0]), data.amplitude_loss
+        lit = torch.nonzero(energy.flatten() >= _FAINTEST * energy.max())[:, 0]
+        basis = _orthonormal(energy.cpu(), lit.cpu(), self.degree).to(x.device)
+        x = bent.flatten(1)[:, lit]
         terms, velocity = basis.new_zeros(2, len(x), basis.shape[1])
         square = basis.new_zeros(len(x), 1)
         for step in range(self.steps):
-            phase = (terms @ basis.T).view(x.shape)
-            bent = x * torch.complex(phase.cos(), phase.sin())
+            phase = terms @ basis.T
+            bent.flatten(1)[:, lit] = now = x * torch.complex(phase.cos(), phase.sin())
             misfit, gradient = loss.loss_and_gradient(bent)
-            slope = (gradient * bent.conj()).imag.flatten(1) @ basis
+            slope = (gradient.flatten(1)[:, lit] * now.conj()).imag @ basis
             velocity.lerp_(slope, 1 - _MOMENTUM)
             square.lerp_(slope.square().sum(1, keepdim=True), 1 - _MEMORY * bool(step))
             terms -= self.rate * (1 - step / self.steps) * velocity / square.sqrt().clamp(min=1e-30)
@@ -55,10 +59,10 @@ def following(start: Tensor, like: Recipe) -> Recipe:
     return Recipe(search, [STRAINED] if like.fits == [CRYSTAL] else like.fits, like.family)
 
 
-def _orthonormal(weights: Tensor, degree: int) -> Tensor:
-    """(voxel, term): polynomials without the constant, orthonormal over an object's energy."""
-    share = (weights / weights.sum()).flatten().double()
-    points = torch.cartesian_prod(*map(places, weights.shape)).double()
+def _orthonormal(weights: Tensor, lit: Tensor, degree: int) -> Tensor:
+    """(lit voxel, term): polynomials without the constant, orthonormal over an object's energy."""
+    share = torch.nn.functional.normalize(weights.flatten()[lit].double(), 1, 0)
+    points = torch.cartesian_prod(*map(places, weights.shape))[lit].double()
     points -= share @ points
     table = torch.linalg.vander(points, N=degree + 1)
     exponents = torch.from_numpy(powers(weights.ndim, degree))

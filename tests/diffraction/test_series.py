@@ -44,6 +44,13 @@ def test_a_crystal_that_changes_is_not_taken_for_the_last(change):
     assert pf.object_error(pf.retrieve(counts(x), start=pf.retrieve(pattern)).object, x) < 0.12
 
 
+@pytest.mark.parametrize("reach", [16, 22])
+def test_a_lost_corner_that_the_old_shape_can_mimic(reach):
+    pattern, x = next(scans(2, 2, RANGES[3:]))
+    x = x * (np.indices(x.shape).sum(0) - 63 < reach)
+    assert pf.object_error(pf.retrieve(counts(x), start=pf.retrieve(pattern)).object, x) < 0.12
+
+
 def test_the_commands(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     truths = [x for _, x in scans(2, 1, np.pi * np.array([1, 1.5, 2]))]

@@ -29,6 +29,7 @@ from .pattern import Pattern
 from .result import Retrieval
 
 _ROUNDS = 4
+_RESHAPED = 0.07  # the relative change of magnitude past which a followed object is another
 _WORSE = 0.01  # by which a followed object's excess R factor may exceed its start's
 
 
@@ -97,7 +98,8 @@ def retrieve(
     support = on_voxels_of(support, pattern)[1] if isinstance(support, Retrieval) else support
     calibration = Calibration(pattern, bool(positive))
     data = calibration.measurement(choose_device(device), support, sigmas)
-    first = None if start is None else calibration.internal(_start_array(start, pattern))
+    known = np.zeros(0) if start is None else _start_array(start, pattern)
+    first = None if start is None else calibration.internal(known)
     if first is not None and recipe is None:
         recipes = [following(first, recipes[0]), *recipes]
     elif first is not None:
@@ -122,12 +124,20 @@ def retrieve(
             return outcome(search, calibration, first, settings)
 
     if isinstance(start, Retrieval) and start.converged and settings["method"] == "auto":
-        # That object has withstood the other recipes, so one that fits as well as it did need not.
         followed = searched(recipes[:1], 1)
-        is_as_good = followed.excess_r_factor <= start.excess_r_factor + _WORSE
-        if (followed.converged and is_as_good) or time.time() > deadline:
+        if _is_same_crystal(followed, start, known) or time.time() > deadline:
             return followed
+        # Copies of one start agree even when wrong, so independent starts now get their turn first.
+        recipes = [*recipes[1:3], recipes[0], *recipes[3:]]
     return searched(recipes, rounds)
+
+
+def _is_same_crystal(followed: Retrieval, start: Retrieval, known: np.ndarray) -> bool:
+    """The start has withstood the other recipes, so an object with its magnitude that fits as well
+    need not. A good fit alone shows nothing: a loose, wrong object has one too."""
+    now, before = (abs(x) / (np.linalg.norm(x) or 1) for x in (followed.object, known))
+    is_as_good = followed.excess_r_factor <= start.excess_r_factor + _WORSE
+    return followed.converged and is_as_good and bool(np.linalg.norm(now - before) < _RESHAPED)
 
 
 def _sigmas(blur: float | Sequence[float], rank: int) -> tuple[float, ...]:

@@ -128,7 +128,7 @@ def retrieve(
         if _is_same_crystal(followed, start, known) or time.time() > deadline:
             return followed
         # Copies of one start agree even when wrong, so independent starts now get their turn first.
-        recipes = [*recipes[1:3], recipes[0], *recipes[3:]]
+        recipes = [*recipes[1:], recipes[0]]
     return searched(recipes, rounds)
 
 

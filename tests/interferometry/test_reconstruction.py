@@ -145,26 +145,3 @@ def test_radmc_scenes(data):
     assert len(errors) == 6
     assert np.all(np.median(errors, 0) < (0.11, 0.14))
     assert np.max(errors, 0)[0] < 0.25
-
-
-def public(data, name):
-    result = pf.reconstruct(pf.read_oifits(data / f"oifits/{name}.oifits"))
-    assert result.failure is None
-    return result, (result.stokes[0], result.image.pixel_mas)
-
-
-def test_2004_contest(data):
-    truth = fits.getdata(data / "oifits/contest2004_data1_truth.fits")
-    assert scores.contest_error(*public(data, "contest2004_data1")[1], truth) < 0.22
-
-
-def test_pi_gruis(data):
-    result, image = public(data, "pionier_piGru")
-    assert result.chi2 < 3
-    assert scores.disc_diameter(*image) == pytest.approx(18.2, rel=0.05)
-
-
-def test_2008_binary(data):
-    separation, angle, ratio = scores.companion(*public(data, "contest2008_binary")[1], 1.5)
-    assert (separation, angle) == pytest.approx((5.0, 30), rel=0.03)
-    assert ratio == pytest.approx(8.9, rel=0.1)

@@ -57,11 +57,16 @@ def reconstruct(options: Namespace) -> int:
         options, "stage", "layers", "ewc", "sweep", "freeze_first", "freeze_last", "schedule"
     )
     settings |= given(options, "steps", "seed", "device", star_diameter_mas="star_diameter")
+    settings |= given(options, "model", "companions", regularisers="regulariser")
+    if options.bin_channels:
+        settings["bin_channels"] = 1  # they are binned as they are read
     if options.trust_calibration:
         if options.fit_offsets:
             raise InputError("--fit-offsets and --trust-calibration contradict each other")
         settings["instrument"] = api.Instrument(0, 0, excess_noise=False)
-    inputs = resolved(*options.data, *(options.errors or ()), options.prior, options.mask)
+    inputs = resolved(
+        *options.data, *(options.errors or ()), options.prior, options.mask, options.start
+    )
     if options.scheduler and not (options.each or options.per_filter or options.samples):
         raise InputError(
             "one fit cannot be shared out; --scheduler is for --each, --per-filter or --samples"
@@ -78,6 +83,8 @@ def reconstruct(options: Namespace) -> int:
         observation = read_data(options)
     if options.prior not in (None, "bundled", "none"):
         settings["prior"] = api.read_prior(options.prior)  # here, since workers may not see it
+    if options.start:
+        settings["start"] = api.read_image(options.start)
     fit = partial(api.reconstruct, **settings)
     with cluster(options.scheduler) as executor:
         if readers:
@@ -125,8 +132,10 @@ def reading_options(options: Namespace) -> dict[str, Any]:
 def read_data(options: Namespace) -> Any:
     observation = api.read_observation(options.data, **reading_options(options))
     observation = api.select(observation, **given(options, "dates", wavelengths="select"))
+    if options.bin_channels is not None:
+        observation = api.bin_channels(observation, options.bin_channels)
     floors = options.error_floor
-    return api.with_error_floors(observation, floors) if floors else observation
+    return api.with_error_floors(observation, **floors) if floors else observation
 
 
 def demo(options: Namespace) -> int:

@@ -25,6 +25,29 @@ def _noise(text: str) -> dict[str, float]:
     return {text: 1.0} if text in ("on-sky", "on-sky-baselines") else values.noise_levels(text)
 
 
+def _floors(text: str) -> dict[str, dict[str, float]]:
+    """The keywords of `with_error_floors`."""
+    found: dict[str, dict[str, float]] = {"floors": {}, "relative": {}}
+    for item in map(str.strip, text.split(",")):
+        levels = values.noise_levels(item.removesuffix("%"))
+        if item.endswith("%"):
+            found["relative"] |= {name: level / 100 for name, level in levels.items()}
+        else:
+            found["floors"] |= levels
+    return found
+
+
+def _channels(text: str) -> int | str:
+    if not (text == "auto" or text.isdecimal()):
+        raise argparse.ArgumentTypeError(f"{text!r} must be a whole number or `auto`")
+    return text if text == "auto" else int(text)
+
+
+def _regulariser(text: str) -> tuple[float | str, str]:
+    name, _, weight = text.partition("=")
+    return _strength(weight or "auto"), name.strip()
+
+
 def add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", help="cpu, cuda, cuda:N or mps (default: the best present)")
 
@@ -56,10 +79,12 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("for any observation").add_argument
     add("--select", type=values.spans(values.metres), help="filters or ranges: 670nm,1.5um:1.7um")
     add("--dates", type=values.spans(values.day), help="UT days, MJDs or ranges: 2009-11-02:55140")
+    add("--error-floor", type=_floors, help="vis2=5%%,closure=1deg,ratio=0.002,phase=0.2deg")
     add(
-        "--error-floor",
-        type=values.noise_levels,
-        help="vis2=0.01,closure=1deg,ratio=0.002,phase=0.2deg",
+        "--bin-channels",
+        type=_channels,
+        metavar="N",
+        help="average so many; `auto`, the default of a Stokes I fit, as many as lose nothing",
     )
 
 
@@ -78,13 +103,27 @@ def add_reconstruct(parser: argparse.ArgumentParser) -> None:
     add("--size", type=int, help="pixels along a side (default: from the baselines)")
     add(
         "--prior",
-        help="`bundled` for a dusty star, `none` for an untrained network, or a file from "
+        help="`bundled` for a dusty star, `none` for no trained prior, or a file from "
         "`pirates train` (default: bundled if the data are polarimetric, else none)",
     )
     add("--star-diameter", type=values.mas, help="such as 24mas; needed if the data have no V²")
     add("--samples", type=int, help="fit an ensemble of so many, such as 32, for error maps")
     add_device(parser)
     add_scheduler(parser)
+    add = parser.add_argument_group("for Stokes I").add_argument
+    add(
+        "--model",
+        choices=("auto", "stars", "image", "environment"),
+        help="stars alone, a free image, or a star in an environment (default: by the evidence)",
+    )
+    add("--no-companions", dest="companions", action="store_false", help="do not search for any")
+    add(
+        "--regulariser",
+        type=values.several(_regulariser),
+        metavar="NAME[=WEIGHT]",
+        help="any of tv, entropy, smoothness, compactness; by default the data choose the weight",
+    )
+    add("--start", type=Path, metavar="IMAGE", help="a FITS image to start from and stay close to")
     add = parser.add_argument_group("for stage 2, the fit of the network's weights").add_argument
     add("--stage", type=int, choices=(1, 2), help="1 stops at the network's first image")
     add(
@@ -97,7 +136,11 @@ def add_reconstruct(parser: argparse.ArgumentParser) -> None:
         type=_strength,
         help="strength λ of elastic weight consolidation, or `auto` for the strongest that fits",
     )
-    add("--sweep", action="store_true", help="also draw the fit against λ, as OUTPUT.sweep.png")
+    add(
+        "--sweep",
+        action="store_true",
+        help="draw the fit against λ or the weight, as OUTPUT.sweep.png",
+    )
     add("--freeze-first", type=int, metavar="N", help="hold the N layers nearest the input")
     add("--freeze-last", type=int, metavar="N", help="hold the N layers nearest the output")
     add("--schedule", choices=("fast", "paper"), help="of the learning rate (default: fast)")
@@ -107,8 +150,18 @@ def add_reconstruct(parser: argparse.ArgumentParser) -> None:
 def add_observe(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("image", type=Path, help="FITS image of I, cube of I, Q, U, or MCFOST's RT.fits.gz")
-    add("--mask", required=True, help=_MASK_HELP)
-    add("--wavelength", type=values.metres, required=True, help="such as 750nm")
+    where = parser.add_mutually_exclusive_group(required=True).add_argument
+    where("--mask", help=_MASK_HELP)
+    where(
+        "--like",
+        type=Path,
+        nargs="+",
+        metavar="FILE",
+        help="OIFITS whose coverage and errors to use",
+    )
+    add("--target", action="append", help="the star in those files, if there are several")
+    add("--instrument", action="append", help="keep their tables whose INSNAME holds this")
+    add("--wavelength", type=values.metres, help="such as 750nm; a mask needs it")
     add("--bandwidth", type=values.metres, help="such as 50nm (default: none)")
     add("--angle", type=values.degrees, help=f"{_ANGLE_HELP} (default: 0deg)")
     add("--view", type=int, help="which of an MCFOST file's views, from 0")

@@ -14,13 +14,24 @@ from .shared import FITS, OIFITS, PRIOR, PROBES, check_new, given, resolved
 
 
 def observe(options: Namespace) -> int:
-    check_new(options.output, options.overwrite, resolved(options.image, options.mask), OIFITS)
-    instrument = given(options, "mask", "wavelength", "bandwidth", angle_deg="angle")
-    coverage = api.mask_coverage(**instrument)
+    inputs = resolved(options.image, options.mask, *(options.like or ()))
+    check_new(options.output, options.overwrite, inputs, OIFITS)
+    of_mask = given(options, "mask", "wavelength", "bandwidth", angle_deg="angle")
+    of_files = given(options, "target", "instrument")
+    if misplaced := of_mask if options.like else of_files:
+        name = next(iter(misplaced)).removesuffix("_deg")
+        raise InputError(f"--{name} does not go with {'--like' if options.like else '--mask'}")
+    if not (options.like or options.wavelength):
+        raise InputError("--mask needs --wavelength")
+    like = api.read_observation(options.like, **of_files) if options.like else None
+    coverage = api.mask_coverage(**of_mask) if like is None else like.coverage
     image = api.read_image(options.image, options.pixel, options.view)
     faults = api.Faults(**given(options, "vis2_scale", "q_offset", "u_offset", "excess_noise"))
-    noise = _noise(options.noise)
-    observation = api.observe(image, coverage, noise, faults=faults, **given(options, "seed"))
+    noise, seed = _noise(options.noise), given(options, "seed")
+    if like is not None and noise is None:
+        observation = api.observe_like(image, like, faults=faults, **seed)
+    else:
+        observation = api.observe(image, coverage, noise, faults=faults, **seed)
     api.write_oifits(observation, options.output, options.overwrite)
     for note in observation.notes:
         print(note)

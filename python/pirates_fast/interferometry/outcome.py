@@ -7,17 +7,23 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from .data.caveats import data_caveats, field_caveats
 from .data.image import StokesImage
+from .fitting.chromatic import ChromaticObjective, slope_of
 from .fitting.detection import THRESHOLD
+from .fitting.intensity_stages import IntensityStages, kind_of
 from .fitting.objective import Objective, near_null
 from .fitting.stages import Stages
+from .fitting.structure import residual_structure
 from .forward.simulate import exact_values
 from .models.companion import Companion
+from .models.disc import Background, Disc
+from .models.free_image import FreeImage
+from .models.sky import AnalyticPart
 from .models.star import Star
-from .result import Estimate, FoundCompanion, Result
+from .result import Component, Estimate, FoundCompanion, Result
 
 _VEIL = 0.5  # the relative error of the dust in front of the star, which passes for the star
 
@@ -39,14 +45,14 @@ def result_of(stages: Stages, settings: dict[str, Any]) -> Result:
         return light.image[0].sum() / objective.flux(light)
 
     diameter = limb = share = Estimate(None, None)
-    for star in list(sky.each(Star))[:1]:
+    for star in [*sky.each(Star), *sky.each(Disc)][:1]:
         diameter, limb = (
             estimate(lambda star=star, name=name: getattr(star, name))  # type: ignore[misc]
             for name in ("diameter_mas", "limb_diameter_mas")
         )
         if sky.on_pixels:
             share = estimate(dust_share)
-            if share.error is not None:
+            if share.error is not None and isinstance(star, Star):
                 share = share._replace(error=math.hypot(share.error, _veiled(objective, star)))
         elif stages.dropped_environment and stages.detection:
             share = Estimate(0.0, stages.detection.dust_limit / THRESHOLD)
@@ -54,10 +60,11 @@ def result_of(stages: Stages, settings: dict[str, Any]) -> Result:
     has_scale = is_fitted and instrument.log_scale.spread > 0
     offsets = instrument()[2:].detach() - 1 if is_fitted and instrument.log_offsets.spread else []
     widening = (likelihood.sigma / likelihood.errors).cpu()
-    notes = field_caveats(coverage, grid.size * grid.pixel_mas) + data_caveats(coverage)
+    seen = objective.fit_grid if isinstance(stages, IntensityStages) else grid
+    notes = field_caveats(coverage, seen.size * seen.pixel_mas) + data_caveats(coverage)
     notes += ["bandwidth smearing is modelled"] * objective.forward.smeared
     image, light = stages.image(), objective.light()[0]
-    return Result(
+    result = Result(
         image=replace(image, star_diameter_mas=diameter.value),
         stage1=stages.first,
         observation=observation.noting(*(note for note in notes if note not in observation.notes)),
@@ -88,6 +95,56 @@ def result_of(stages: Stages, settings: dict[str, Any]) -> Result:
         interrupted=stages.interrupted,
         sky=sky.cpu(),
     )
+    return _with_colour(result, stages, estimate) if isinstance(stages, IntensityStages) else result
+
+
+def _with_colour(
+    result: Result, stages: IntensityStages, estimate: Callable[[Callable[[], Tensor]], Estimate]
+) -> Result:
+    """With what only a fit of Stokes I finds."""
+    objective, sky, observation = stages.objective, stages.objective.sky, result.observation
+    result = replace(result, kind=kind_of(sky))
+    if result.settings["stage"] == 1:
+        return result
+
+    def component(part: nn.Module) -> Component:
+        def share() -> Tensor:
+            light = objective.light()[0]
+            if isinstance(part, AnalyticPart):
+                return part.visibilities(torch.zeros(1, 2))[0, 0].real / objective.flux(light)
+            drawn = part(objective.fit_grid)
+            return (drawn[0] if isinstance(drawn, tuple) else drawn)[0].sum() / objective.flux(
+                light
+            )
+
+        names = {Disc: "star", Companion: "companion", Background: "background"}
+        name = next((x for kind, x in names.items() if isinstance(part, kind)), None)
+        name = name or (result.kind if isinstance(part, FreeImage) else type(part).__name__)
+        is_free = slope_of(part).requires_grad
+        slope = estimate(lambda: slope_of(part)) if is_free else Estimate(0.0, 0.0)
+        return Component(str(name), estimate(share), slope)
+
+    environment = None
+    if result.kind == "environment":
+        with torch.no_grad():
+            grid = objective.grid
+            light = sky.environment(grid)[0][0]
+            stars = sum(part(grid)[0].sum() for part in sky.each(AnalyticPart))
+            environment = (light / (light.sum() + stars)).numpy()
+    found = residual_structure(observation, result.model, objective.likelihood.sigma.numpy())
+    if found and not found.is_gross:
+        observation = observation.noting(f"slightly, {found.description}")
+    return replace(
+        result,
+        observation=observation,
+        components=tuple(map(component, sky.parts)),
+        environment=environment,
+        limits=stages.limits,
+        fitted_errors=objective.likelihood.fitted,
+        structure=found.description if found and found.is_gross else None,
+        evidence=stages.costs,
+        weights=stages.weights,
+    )
 
 
 @torch.no_grad()
@@ -102,7 +159,10 @@ def _veiled(objective: Objective, star: Star) -> float:
 def _prediction(objective: Objective, image: StokesImage) -> np.ndarray:
     """In float64; and of the image as it is written, if that is all the light."""
     light = objective.light()[0].precise()
-    gains = light.gains[objective.instrument.group.cpu()].numpy()
+    if isinstance(objective, ChromaticObjective):
+        gains = light.gains.numpy()
+    else:
+        gains = light.gains[objective.instrument.group.cpu()].numpy()
     if light.visibilities is None:
         return gains * exact_values(image, objective.observation.coverage)
     return gains * objective.forward(light.image, light.visibilities).numpy()

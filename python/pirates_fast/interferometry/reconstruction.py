@@ -11,15 +11,18 @@ from ..common.devices import choose_device, float32_autograd
 from ..common.errors import MAX_SEED, InputError, Interrupted, require_range
 from ..common.progress import Progress, silent
 from ..common.units import in_unit
+from .data import binning
 from .data.image import StokesImage
 from .data.observation import RATIO_BLOCKS, Observation
 from .fitting.ensemble import MOST_SAMPLES
+from .fitting.intensity_stages import KINDS, IntensitySettings, IntensityStages
 from .fitting.likelihood import Loss, student_t
-from .fitting.regularisers import Compactness, Regulariser, TotalVariation
+from .fitting.regularisers import Choice, weighted
 from .fitting.schedules import Schedule
 from .fitting.settings import Stage2
 from .fitting.stages import Stages
-from .models.environment import Environment, as_prior
+from .models.disc import Disc
+from .models.environment import Environment, NetworkPart, as_prior
 from .models.free_image import FreeImage, PaperImage
 from .models.grid import Grid, choose_grid
 from .models.instrument import Instrument
@@ -32,16 +35,17 @@ from .result import Result
 
 _FEWEST_MEASUREMENTS = 8
 _FREE_OFFSETS = 0.3  # σ of ratio offsets that nothing is known of
-_VARIATION = 100.0  # χ² of the total variation of a free image's start
-_COMPACTNESS = 500.0  # χ² of moving all its flux from the centre to the edge
 
 
 @float32_autograd()
 def reconstruct(
     observation: Observation,
     *,
-    model: Sky | None = None,
-    regularisers: Sequence[tuple[float, Regulariser]] | None = None,
+    model: Sky | str | None = None,
+    regularisers: Sequence[Choice] | None = None,
+    start: StokesImage | None = None,
+    companions: bool = True,
+    bin_channels: int | str = "auto",
     instrument: Instrument | None = None,
     loss: Loss = student_t,
     callback: Callable[[int, StokesImage], object] | None = None,
@@ -67,10 +71,15 @@ def reconstruct(
     """Reconstruct Stokes I, Q and U; or Stokes I alone, from data without differentials.
 
     A copy of `model` is fitted. By default polarimetric data get `Sky(Star(star_diameter_mas),
-    Environment(prior))`, and others `Sky(FreeImage())`. `prior` is "bundled", "none" for an
-    untrained network, or one from `train`, or its file. `regularisers` are pairs of a weight and a
-    function of the environment's image. `loss` gives each residual's cost, and `callback(step,
-    image)` follows the fit. `fit_offsets` widens the prior on the ratios' offsets to 30%.
+    Environment(prior))`. `prior` is "bundled", "none" for an untrained network, or one from
+    `train`, or its file. `regularisers` are pairs of a weight and a function of the environment's
+    image, or its name. `loss` gives each residual's cost, and `callback(step, image)` follows the
+    fit. `fit_offsets` widens the prior on the ratios' offsets to 30%.
+
+    Stokes I gets whichever has the most evidence of "stars", a free "image" and a star in an
+    "environment"; `model` may name one. Its channels are binned, and `companions` are sought. The
+    image may be given a `start`. A regulariser without a weight, or with "auto", gets one from the
+    data, and `sweep` shows that choice.
 
     The grid defaults to one that suits the baselines. `samples` is the size of an ensemble that
     gives error maps, and an `executor` fits its batches side by side.
@@ -83,32 +92,46 @@ def reconstruct(
     star_diameter_mas = in_unit(star_diameter_mas, "mas", "the star's diameter")
     stage2 = Stage2(layers, ewc, sweep, (freeze_first, freeze_last), schedule, steps)
     _check(observation, fit_offsets, seed, samples, stage, stage2)
-    if model is None:
-        prior = prior or ("bundled" if observation.coverage.polarised else "none")
-        sky = default_sky(observation, prior, star_diameter_mas, seed)
-    elif not isinstance(model, Sky) or prior is not None or star_diameter_mas is not None:
-        raise InputError("the model must be a Sky, whose parts take any prior and star's diameter")
-    else:
-        sky = deepcopy(model)
-    if samples and any(sky.each(PaperImage)):
-        raise InputError("error maps need the compact network, and this prior is the paper's")
     if instrument is None:
         instrument = Instrument(ratio_offset=_FREE_OFFSETS) if fit_offsets else Instrument()
-    grid = replace(_grid(observation, sky, pixel_mas, size), device=choose_device(device))
-
-    stages = Stages(observation, sky, deepcopy(instrument), grid, loss, stage2, seed)
-    stages.objective.regularisers = _penalties(sky) if regularisers is None else list(regularisers)
+    chosen, prior = _model(observation, model, prior, star_diameter_mas, seed)
+    penalties, on = weighted(regularisers or ()), choose_device(device)
+    is_intensity = _is_intensity(observation, chosen)
+    if is_intensity or bin_channels != "auto":
+        observation = binning.bin_channels(observation, bin_channels)
+    stages: Stages
+    if isinstance(chosen, str) or is_intensity:
+        if layers or ewc or freeze_first or freeze_last or schedule != "fast":
+            raise InputError("layers, EWC and schedules are for a network, and this sky has none")
+        grid = choose_grid(observation.coverage, False, pixel_mas, size)
+        wanted = IntensitySettings(
+            chosen, penalties, start, star_diameter_mas, companions, sweep, steps, size is not None
+        )
+        stages = IntensityStages(observation, wanted, deepcopy(instrument), grid, loss, seed)
+        if stage == 1:
+            stages.leave_unfitted()
+    else:
+        if start is not None or any(weight is None for weight, _ in penalties):
+            raise InputError("a start image and automatic weights are for images of Stokes I")
+        if samples and any(chosen.each(PaperImage)):
+            raise InputError("error maps need the compact network, and this prior is the paper's")
+        grid = replace(_grid(observation, chosen, pixel_mas, size), device=on)
+        stages = Stages(observation, chosen, deepcopy(instrument), grid, loss, stage2, seed)
+        stages.objective.regularisers = [(weight or 0, penalty) for weight, penalty in penalties]
     try:
         if stage == 2:
-            stages.fit(progress, callback, search=model is None)
+            stages.fit(progress, callback, search=companions and not isinstance(model, Sky))
             stages.add_errors(samples, executor, progress)
     except KeyboardInterrupt:
         stages.interrupted = True
     settings: dict[str, Any] = {
         "pixel_mas": float(grid.pixel_mas),
-        "size": grid.size,
+        "size": stages.objective.grid.size,
         "prior": prior.name if isinstance(prior, Prior) else str(prior or "the model's own"),
-        "model": [type(part).__name__ for part in sky.parts],
+        "model": [
+            type(part).__name__
+            for part in (chosen if isinstance(chosen, Sky) else stages.objective.sky).parts
+        ],
         "star_diameter_mas": stages.setup.star_diameter_mas
         and float(stages.setup.star_diameter_mas),
         "instrument": [*map(float, instrument.spreads), bool(instrument.excess_noise)],
@@ -126,26 +149,41 @@ def reconstruct(
     return result
 
 
-def default_sky(
-    observation: Observation, prior: str | Path | Prior, diameter_mas: float | None, seed: int
-) -> Sky:
+def _model(
+    observation: Observation,
+    model: Sky | str | None,
+    prior: str | Path | Prior | None,
+    diameter_mas: float | None,
+    seed: int,
+) -> tuple[Sky | str, str | Path | Prior | None]:
+    """The sky to fit, or the kind of sky to find for Stokes I; and the prior that it takes."""
+    polarised = observation.coverage.polarised
+    if isinstance(model, Sky) and prior is None and diameter_mas is None:
+        return deepcopy(model), None
+    if not (model is None or (isinstance(model, str) and model in KINDS)):
+        raise InputError(
+            "the model must be a Sky, whose parts take any prior and star's diameter; or one of "
+            + ", ".join(KINDS)
+        )
+    prior = prior or ("bundled" if polarised else "none")
     source = as_prior(prior, seed)
-    if isinstance(source.network, PaperNetwork):
-        if diameter_mas is not None:
-            raise InputError("the paper's network has no separate star to give a diameter to")
-        return Sky(PaperImage(source))
-    if source.recipe or observation.coverage.polarised:
-        return Sky(Star(diameter_mas), Environment(source))
-    return Sky(FreeImage(seed))
+    if not (source.recipe or polarised or isinstance(source.network, PaperNetwork)):
+        return model or "auto", prior
+    if model not in (None, "auto"):
+        raise InputError(f"the model {model!r} is for Stokes I alone, without a trained prior")
+    if not isinstance(source.network, PaperNetwork):
+        return Sky(Star(diameter_mas), Environment(source)), prior
+    if diameter_mas is not None:
+        raise InputError("the paper's network has no separate star to give a diameter to")
+    return Sky(PaperImage(source)), prior
 
 
-def _penalties(sky: Sky) -> list[tuple[float, Regulariser]]:
-    """A free image has no prior but these."""
-    for free in sky.each(FreeImage):
-        variation = TotalVariation(floor=1e-3 * float(free.rough.max()))
-        weight = _VARIATION / float(variation(free.rough[None]))
-        return [(weight, variation), (_COMPACTNESS, Compactness())]
-    return []
+def _is_intensity(observation: Observation, model: Sky | str) -> bool:
+    """Whether the fit is that of Stokes I, with colour and errors of calibration."""
+    if isinstance(model, str):
+        return True
+    has_own_parts = any(model.each(FreeImage)) or any(model.each(Disc))
+    return has_own_parts and not (observation.coverage.polarised or any(model.each(NetworkPart)))
 
 
 def _grid(observation: Observation, sky: Sky, pixel_mas: float | None, size: int | None) -> Grid:

@@ -1,6 +1,6 @@
 """The outcome of a reconstruction."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -8,8 +8,12 @@ import numpy as np
 from scipy.special import chdtr
 
 from ..common.errors import INTERRUPTED
+from .data.beam import Beam, beam_of
 from .data.image import StokesImage, azimuthal
 from .data.observation import Observation
+from .fitting.calibration import FittedErrors
+from .fitting.chromatic import reference_wavelength
+from .fitting.companion_search import DetectionLimits
 from .fitting.detection import Detection
 from .fitting.ensemble import Ensemble
 from .fitting.sweep import SweepPoint
@@ -19,6 +23,11 @@ _POOR_CHI2 = 3.0  # residuals typical of this χ²/N make a fit a failure
 _MEDIAN_CHI2 = 0.4549  # of one degree of freedom
 _LOW_CHI2, _LOW_CHANCE = 0.5, 1e-3  # a fit below this χ²/N, and by more than chance, is overfitted
 _NOTABLE_NOISE = 1.2  # over the errors
+_KINDS = {
+    "stars": "stars alone",
+    "image": "a free image",
+    "environment": "a star in an environment",
+}
 
 
 class Estimate(NamedTuple):
@@ -38,6 +47,14 @@ class FoundCompanion(NamedTuple):
     separation_mas: Estimate
     angle_deg: Estimate  # east of north
     ratio: Estimate  # of its flux to the star's
+
+
+class Component(NamedTuple):
+    """A part of a Stokes I sky."""
+
+    name: str  # star, companion, environment, image or background
+    share: Estimate  # of all the flux, at the result's wavelength
+    slope: Estimate  # d in (λ/λ₀)^d, over the spectrum of the star or of a free image
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -71,6 +88,15 @@ class Result:
     sweep: tuple[SweepPoint, ...] = ()
     interrupted: bool = False
     sky: Sky | None = None  # the fitted model, which files do not keep
+    # The rest are found only by a fit of Stokes I without a network.
+    kind: str | None = None  # of sky: stars, image or environment
+    evidence: dict[str, float] = field(default_factory=dict)  # −2 log of each kind's, over the best
+    components: tuple[Component, ...] = ()
+    environment: np.ndarray | None = None  # (n, n): the image without its stars
+    limits: DetectionLimits | None = None  # on any further companion
+    fitted_errors: dict[str, FittedErrors] = field(default_factory=dict)
+    structure: str | None = None  # a gross pattern in the residuals, and what to try
+    weights: dict[str, float] = field(default_factory=dict)  # of the regularisers, and the prior
 
     def __repr__(self) -> str:
         verdict = self.failure and f"the fit failed: {self.failure}"
@@ -99,6 +125,15 @@ class Result:
         return self.image.star_diameter_mas
 
     @property
+    def beam(self) -> Beam:
+        return beam_of(self.observation.coverage)
+
+    @property
+    def wavelength(self) -> float:
+        """λ₀ in metres, at which the image and the shares of flux hold."""
+        return reference_wavelength(self.observation.coverage)
+
+    @property
     def detected(self) -> bool | None:
         """Whether there is polarised light from beyond the star; None if that was not tested."""
         tested = self.detection and self.detection.polarised is not None
@@ -107,6 +142,11 @@ class Result:
     @property
     def verdict(self) -> str:
         """What is detected, and what is not."""
+        if self.kind:
+            others = [
+                f"{x:.0f} over {_KINDS[k]}" for k, x in self.evidence.items() if k != self.kind
+            ]
+            return _KINDS[self.kind] + f" (2 ln evidence: {', '.join(others)})" * bool(others)
         if not (found := self.detection):
             return ""
         parts = []
@@ -124,16 +164,19 @@ class Result:
     @property
     def summary(self) -> str:
         """The star's diameter, its companions and the dust's share, with standard deviations."""
-        if self.star_diameter_mas is None:
-            return ""
-        diameter = Estimate(self.star_diameter_mas, self.star_diameter_error_mas)
-        parts = [f"star diameter {diameter:.3g} mas (uniform disc)"]
+        parts = []
+        if self.star_diameter_mas is not None:
+            diameter = Estimate(self.star_diameter_mas, self.star_diameter_error_mas)
+            parts.append(f"star diameter {diameter:.3g} mas (uniform disc)")
         for separation, angle, ratio in self.companions:
             parts.append(
                 f"a companion with {ratio.percent():.3g}% of its flux, "
                 f"at {separation.value:.3g} mas and {angle.value:.1f} deg"
             )
-        if self.dust_share:
+        for name, share, slope in self.components:
+            if name in ("environment", "background") and share.value > 2 * (share.error or 0):
+                parts.append(f"{name} {share.percent():.3g}% of the flux, slope {slope:+.1f}")
+        if self.dust_share and not self.kind:
             share = Estimate(self.dust_share, self.dust_share_error).percent()
             parts.append(f"dust gives {share:.3g}% of the flux")
         return "; ".join(parts)
@@ -178,12 +221,15 @@ class Result:
 
         Each block is judged by its median residual and its share of outliers, so a few wild points
         fail nothing. Without errors, only a gross miss of V² can be told from noise.
+        Stokes I, whose errors are fitted, fails only by a gross pattern in its residuals.
         """
         slices = self.observation.coverage.slices
         if self.interrupted:
             return INTERRUPTED
         if self.settings["stage"] == 1:
             return None
+        if self.kind:
+            return self.structure
         if self.observation.errors is None:
             part = slices.get("vis2", slice(0))
             data, model = self.observation.values[part], self.model[part]
@@ -226,7 +272,23 @@ class Result:
         if self.vis2_scale:
             notes.append(f"fitted scale of V2: {self.vis2_scale:.3f}")
         noisy = [f"{name} {x:.2g}" for name, x in self.excess_noise.items() if x > _NOTABLE_NOISE]
-        if noisy:
+        for name, (scale, floor, shared, _) in self.fitted_errors.items():
+            sizes = f"{floor:.4f}", f"{shared:.1%}"
+            if name == "closure":
+                sizes = f"{np.degrees(floor):.2f} deg", f"{np.degrees(shared):.2f} deg"
+            notes.append(
+                f"fitted errors of {name}: scale {scale:.2f}, floor {sizes[0]}, "
+                f"shared by each spectrum {sizes[1]}"
+            )
+        if self.limits:
+            radii, ratios = (x[len(x) // 4 :: len(x) // 4] for x in self.limits)
+            each = ", ".join(
+                f"{100 * y:.2g}% at {x:.3g} mas" for x, y in zip(radii, ratios, strict=True)
+            )
+            notes.append(f"no {'other ' * bool(self.companions)}companion is brighter than {each}")
+        if self.weights:
+            notes.append("weights: " + ", ".join(f"{k} {x:.3g}" for k, x in self.weights.items()))
+        if noisy and not self.kind:
             notes.append(f"fitted noise over the errors: {', '.join(noisy)}")
         if self.ratio_offsets:
             each = "; ".join(f"{name}: {x:+.4f}" for name, x in self.ratio_offsets.items())

@@ -10,9 +10,10 @@ import numpy as np
 from ...common.errors import InputError, require_range
 from ...common.units import in_radians, in_unit
 from .correlation import rescaled
-from .observation import BLOCKS, Coverage, Observation
+from .observation import BLOCKS, PHASE_BLOCKS, Coverage, Observation
 
 _MJD_ZERO = date(1858, 11, 17)
+_MOST_FILTERS = 128
 
 
 def select(
@@ -37,17 +38,32 @@ def select(
 def by_filter(observation: Observation) -> dict[float, Observation]:
     """An observation for each filter or spectral channel, by its mean wavelength in metres."""
     colours, labels = observation.coverage.column("wavelength"), _filters(observation.coverage)
-    parts = (labels == label for label in range(labels.max() + 1))
+    if (count := labels.max() + 1) > _MOST_FILTERS:
+        raise InputError(
+            f"there are {count} channels, and the limit for separate images is {_MOST_FILTERS}; "
+            "bin the channels, or select some"
+        )
+    parts = (labels == label for label in range(count))
     return {float(colours[keep].mean()): observation.select(keep) for keep in parts}
 
 
-def with_error_floors(observation: Observation, floors: Mapping[str, float]) -> Observation:
-    """Raise each block's errors to at least its floor, in radians for phases. What is added counts
-    as independent noise. `ratio` and `phase` stand for those of both Q and U."""
+def with_error_floors(
+    observation: Observation,
+    floors: Mapping[str, float] | None = None,
+    relative: Mapping[str, float] | None = None,
+) -> Observation:
+    """Raise each block's errors to at least its floor, in radians for phases, and to at least a
+    `relative` share of each value. What is added counts as independent noise. `ratio` and `phase`
+    stand for those of both Q and U."""
     coverage, least = observation.coverage, np.zeros(len(observation))
-    for name, floor in per_block(floors).items():
+    for name, floor in per_block(floors or {}).items():
         require_range(f"the floor of {name}", floor, 0, 1e3)
         least[coverage.within([name])] = floor
+    for name, share in per_block(relative or {}).items():
+        require_range(f"the relative floor of {name}", share, 0, 10)
+        if name in PHASE_BLOCKS:
+            raise InputError(f"the floor of {name} must be an angle, not a share of the phase")
+        least = np.maximum(least, share * abs(observation.values) * coverage.within([name]))
     if observation.errors is None:
         if lacking := [name for name, part in coverage.slices.items() if not least[part].all()]:
             raise InputError(f"the data have no errors, so {lacking[0]} needs a floor too")

@@ -11,7 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .chromatic import ChromaticObjective
 from .objective import Light, Objective
+from .response import Response
 
 _MOST_EXACT, _RANDOM_ROWS = 1300, 1024  # rows of a basis
 _MOST_ENTRIES, _CHUNK_ENTRIES = 2**27, 2**20
@@ -35,6 +37,9 @@ def jacobian(
     weights: Tensor | None = None,
 ) -> Jacobian:
     """The robust `weights` are by default those of the present residuals."""
+    if isinstance(objective, ChromaticObjective) and weights is None and not pixels:
+        residuals, square = Response(objective).compressed(unknowns)
+        return Jacobian(torch.zeros(len(square), 0), residuals, square, None)  # it needs no basis
     likelihood, light = objective.likelihood, objective.light()[0]
     fixed = light.map(Tensor.detach)
     residuals = likelihood.residuals(objective.predict(fixed))

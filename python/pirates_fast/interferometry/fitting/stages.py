@@ -8,13 +8,12 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from ...common.errors import InputError
 from ...common.progress import Progress
 from ..data.image import StokesImage
 from ..data.observation import Observation
 from ..forward.noise import nominal_errors
 from ..models.environment import Environment, NetworkPart
-from ..models.free_image import FreeImage, PaperImage
+from ..models.free_image import PaperImage
 from ..models.grid import Grid
 from ..models.instrument import Instrument
 from ..models.sky import Setup, Sky
@@ -36,6 +35,19 @@ from .sweep import SweepPoint, sweep_strengths
 _WILD = 7.0  # errors, as the likelihood has widened them
 
 
+def first_setup(
+    observation: Observation, grid: Grid, seed: int, star_diameter_mas: float | None
+) -> tuple[Setup, np.ndarray]:
+    """And the errors: the data's own, or nominal ones."""
+    errors = nominal_errors(observation) if observation.errors is None else observation.errors
+    values, sigma = (torch.from_numpy(vector).float() for vector in (observation.values, errors))
+    impossible = torch.from_numpy(observation.coverage.within(["vis2"])) & (
+        (values - 0.5).abs() > 1
+    )
+    sigma = sigma.masked_fill(impossible, torch.inf)
+    return Setup(observation, values, sigma, grid, seed, star_diameter_mas, rough_image), errors
+
+
 class Stages:
     """Making one gives stage 1. What the later steps find is kept as they go, for Ctrl-C."""
 
@@ -50,18 +62,8 @@ class Stages:
         seed: int,
     ) -> None:
         coverage = observation.coverage
-        errors = nominal_errors(observation) if observation.errors is None else observation.errors
-        if "vis2" not in coverage.blocks and any(sky.each(FreeImage)):
-            raise InputError(
-                "; ".join([*observation.notes, "the data have no V² to size a source"])
-            )
-        values, sigma = (
-            torch.from_numpy(vector).float() for vector in (observation.values, errors)
-        )
-        impossible = torch.from_numpy(coverage.within(["vis2"])) & ((values - 0.5).abs() > 1)
         given = next((star.given_mas for star in sky.each(Star)), None)
-        sigma = sigma.masked_fill(impossible, torch.inf)
-        self.setup = Setup(observation, values, sigma, grid, seed, given, rough_image)
+        self.setup, errors = first_setup(observation, grid, seed, given)
         self.stage2, self.schedule = stage2, stage2.prepare(sky)
         instrument.start(coverage)
         sky.start(self.setup)
@@ -70,12 +72,16 @@ class Stages:
         # Dirty maps are a least-squares fit, so they must not see wild points. Stage 2 does.
         if self._has_trained_network and (setup := self._corrected()).errors.isinf().any():
             self._look_again(
-                replace(self.setup, errors=sigma.where(setup.errors.isfinite(), np.inf))
+                replace(self.setup, errors=self.setup.errors.where(setup.errors.isfinite(), np.inf))
             )
             self._take_networks_radius()
         self.objective.likelihood.forget_noise()
         self.first = self.image()
         self.warning = convention_warning(self.objective) if coverage.polarised else None
+        self.forget()
+
+    def forget(self) -> None:
+        """Whatever stage 2 has found."""
         self.detection: Detection | None = None
         self.posterior: Posterior | None = None
         self.ensemble: Ensemble | None = None

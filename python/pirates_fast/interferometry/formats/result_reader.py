@@ -1,8 +1,10 @@
 """Read a result back."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,14 +12,16 @@ from astropy.io import fits
 
 from ...common.errors import INTERRUPTED, InputError, require_version
 from ..data.observation import PHASE_BLOCKS, Coverage, Observation, Samples
+from ..fitting.calibration import FittedErrors
+from ..fitting.companion_search import DetectionLimits
 from ..fitting.detection import Detection
 from ..fitting.ensemble import Ensemble
 from ..fitting.objective import near_null
 from ..forward.observables import StokesObservables
-from ..result import Estimate, FoundCompanion, Result
+from ..result import Component, Estimate, FoundCompanion, Result
 from .fits_files import open_fits
 from .images import read_image
-from .results import COMPANION_COLUMNS, VERSION
+from .results import COMPANION_COLUMNS, COMPONENT_COLUMNS, VERSION
 
 
 def read_result(path: Path | str) -> Result:
@@ -75,7 +79,30 @@ def read_result(path: Path | str) -> Result:
             device=header["DEVICE"],
             settings={"stage": 2} | json.loads(header["SETTINGS"]),
             interrupted=header.get("FAILURE") == INTERRUPTED,
+            **(_of_stokes_i(hdus) if "SKY" in header else {}),
         )
+
+
+def _of_stokes_i(hdus: fits.HDUList) -> dict[str, Any]:
+    header = hdus[0].header
+    found = {
+        "kind": header["SKY"],
+        "evidence": json.loads(header["EVIDENCE"]),
+        "weights": json.loads(header["WEIGHTS"]),
+        "fitted_errors": {k: FittedErrors(*x) for k, x in json.loads(header["FLOORS"]).items()},
+        "structure": header.get("FAILURE"),
+    }
+    if "ENVIRONMENT" in hdus:
+        found["environment"] = np.array(hdus["ENVIRONMENT"].data[0], np.float32)
+    if "LIMITS" in hdus:
+        columns = (np.array(hdus["LIMITS"].data[name], float) for name in ("SEP", "RATIO"))
+        found["limits"] = DetectionLimits(*columns)
+    if "COMPONENTS" in hdus:
+        found["components"] = tuple(
+            Component(row["NAME"], *_estimates(row, COMPONENT_COLUMNS))
+            for row in hdus["COMPONENTS"].data
+        )
+    return found
 
 
 def _estimate(header: fits.Header, value: str, error: str) -> Estimate | None:
@@ -83,12 +110,11 @@ def _estimate(header: fits.Header, value: str, error: str) -> Estimate | None:
 
 
 def _companions(table: fits.FITS_rec) -> tuple[FoundCompanion, ...]:
-    return tuple(
-        FoundCompanion(
-            *(Estimate(float(row[name]), float(row[f"{name}_ERR"])) for name in COMPANION_COLUMNS)
-        )
-        for row in table
-    )
+    return tuple(FoundCompanion(*_estimates(row, COMPANION_COLUMNS)) for row in table)
+
+
+def _estimates(row: fits.FITS_record, names: Iterable[str]) -> list[Estimate]:
+    return [Estimate(float(row[name]), float(row[f"{name}_ERR"])) for name in names]
 
 
 def _coverage(table: fits.FITS_rec) -> Coverage:

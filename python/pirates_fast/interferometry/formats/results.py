@@ -1,7 +1,7 @@
 """Results in FITS."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from astropy.io import fits
 
 from ... import __version__
+from ...common.units import MAS_PER_DEGREE
 from ..data.observation import PHASE_BLOCKS
 from ..result import Result
 from .fits_files import fits_text, write_fits
@@ -16,6 +17,7 @@ from .images import extension_hdu, image_hdu
 
 VERSION = 2
 COMPANION_COLUMNS = {"SEP": "mas", "PA": "deg", "RATIO": None}
+COMPONENT_COLUMNS = {"SHARE": None, "SLOPE": None}
 
 
 def write_result(result: Result, path: Path | str, overwrite: bool = False) -> None:
@@ -49,6 +51,11 @@ def write_result(result: Result, path: Path | str, overwrite: bool = False) -> N
         primary.header["NSAMPLES"] = len(result.ensemble.stokes), "members of the ensemble"
     if result.excess_noise:
         primary.header["NOISE"] = json.dumps(result.excess_noise)
+    if result.kind:
+        primary.header["SKY"] = result.kind, "stars, image or environment"
+        for key, figures in {"EVIDENCE": result.evidence, "WEIGHTS": result.weights}.items():
+            primary.header[key] = json.dumps(figures)
+        primary.header["FLOORS"] = json.dumps(result.fitted_errors)
     if result.observation.origin:
         primary.header["INPUT"] = json.dumps(result.observation.origin)
     if result.convention_warning:
@@ -61,7 +68,10 @@ def write_result(result: Result, path: Path | str, overwrite: bool = False) -> N
         primary.header.add_comment(fits_text(note))
     first = extension_hdu("STAGE1", result.stage1.stokes, result.image)
     hdus = [primary, first, _fit_table(result), _chi2_table(result), *_further_maps(result)]
-    hdus += [_companion_table(result)] if result.companions else []
+    hdus += _sky_tables(result)
+    for hdu in hdus:
+        if hdu.name in ("PRIMARY", "ENVIRONMENT"):
+            hdu.header.extend(_beam_cards(result))
     primary.header["NEXTEND"] = len(hdus) - 1, "number of extensions"
     write_fits(hdus, path, overwrite)
 
@@ -85,18 +95,48 @@ def _figures(result: Result) -> Iterator[tuple[str, Any, str]]:
         yield "V2SCLERR", scale.error, "its standard deviation"
 
 
-def _companion_table(result: Result) -> fits.BinTableHDU:
-    figures, columns = np.array(result.companions, float), []
-    for number, (name, unit) in enumerate(COMPANION_COLUMNS.items()):
+def _beam_cards(result: Result) -> list[tuple[str, Any, str]]:
+    major, minor, angle = result.beam
+    return [
+        ("BUNIT", "pixel-1", "share of the image's flux; not convolved"),
+        ("BMAJ", major / MAS_PER_DEGREE, "[deg] FWHM of the dirty beam's peak"),
+        ("BMIN", minor / MAS_PER_DEGREE, "[deg]"),
+        ("BPA", angle, "[deg] east of north"),
+        ("WAVELEN", result.wavelength, "[m] at which the image holds"),
+    ]
+
+
+def _sky_tables(result: Result) -> Iterator[fits.BinTableHDU]:
+    if result.companions or result.limits:
+        columns = _estimate_columns(result.companions, COMPANION_COLUMNS)
+        yield fits.BinTableHDU.from_columns(columns, name="COMPANIONS")
+    if limits := result.limits:
+        columns = [
+            fits.Column("SEP", "D", "mas", array=limits.separation_mas),
+            fits.Column("RATIO", "D", array=limits.ratio),
+        ]
+        yield fits.BinTableHDU.from_columns(columns, name="LIMITS")
+    if result.components:
+        names = [fits_text(part.name) for part in result.components]
+        columns = [fits.Column("NAME", f"{max(map(len, names))}A", array=names)]
+        columns += _estimate_columns([part[1:] for part in result.components], COMPONENT_COLUMNS)
+        yield fits.BinTableHDU.from_columns(columns, name="COMPONENTS")
+
+
+def _estimate_columns(rows: Sequence[tuple], units: Mapping[str, str | None]) -> list[fits.Column]:
+    figures, columns = np.array(rows, float).reshape(-1, len(units), 2), []
+    for number, (name, unit) in enumerate(units.items()):
         for label, values in zip((name, f"{name}_ERR"), figures[:, number].T, strict=True):
             columns.append(fits.Column(label, "D", unit, array=values))
-    return fits.BinTableHDU.from_columns(columns, name="COMPANIONS")
+    return columns
 
 
 def _further_maps(result: Result) -> Iterator[fits.ImageHDU]:
     image, ensemble = result.image, result.ensemble
     if result.azimuthal is not None:
         yield extension_hdu("AZIMUTHAL", result.azimuthal, image, ("QPHI", "UPHI"))
+    if result.environment is not None:
+        yield extension_hdu("ENVIRONMENT", result.environment[None], image)
     if result.polarised_significance is not None:
         yield extension_hdu("POLSNR", result.polarised_significance[None], image, ("POLSNR",))
     if ensemble:

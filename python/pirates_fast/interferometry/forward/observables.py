@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from scipy.spatial import KDTree
 from torch import Tensor, nn
 
 from ...common.errors import InputError, require_range
@@ -61,6 +62,12 @@ class _Smeared:
             for scale in (blur.scales if blur else [1])
         )
         return np.concatenate(list(parts))
+
+    @property
+    def centres(self) -> np.ndarray:
+        """The same points, each at the middle of its band."""
+        copies = ((op, len(blur.scales) if blur else 1) for blur, op in self._parts)
+        return np.concatenate([np.tile(op.fringes.frequency, (n, 1)) for op, n in copies])
 
     def __call__(self, stokes: Tensor, analytic: Tensor | None = None) -> Tensor:
         self._check(stokes)
@@ -150,6 +157,15 @@ class StokesObservables(nn.Module):
         if isinstance(self._whole, _Smeared):
             points = np.concatenate([points, self._whole.frequency])
         return torch.from_numpy(points[:, ::-1] * [-1, 1] / self.pixel_mas)
+
+    @cached_property
+    def centres(self) -> Tensor:
+        """For each of `frequencies`, the index of the one at the middle of its band."""
+        points = self.op.fringes.frequency
+        index = np.arange(len(points))
+        if isinstance(self._whole, _Smeared):
+            index = np.concatenate([index, KDTree(points).query(self._whole.centres)[1]])
+        return torch.from_numpy(index)
 
     def forward(self, stokes: Tensor, visibilities: Tensor | None = None) -> Tensor:
         """`visibilities` (..., planes, n) are complex, at `frequencies`, and in the images' unit of

@@ -6,9 +6,10 @@ import numpy as np
 import torch
 
 from ...common.errors import MAX_SEED, InputError, require_range
+from ...common.units import wrap
 from ..data.caveats import field_caveats
 from ..data.image import StokesImage
-from ..data.observation import INTENSITY_BLOCKS, Coverage, Observation
+from ..data.observation import INTENSITY_BLOCKS, PHASE_BLOCKS, Coverage, Observation
 from ..data.resampling import subdivided
 from .noise import Faults, Noise
 from .observables import StokesObservables
@@ -48,6 +49,22 @@ def observe(
     values, errors = noise.measure(model, stokes, torch.Generator().manual_seed(seed))
     stated = errors.numpy() / faults.excess_noise
     return Observation(coverage, gains * values.numpy(), stated, image.target, tuple(notes))
+
+
+def observe_like(
+    image: StokesImage, like: Observation, seed: int = 0, faults: Faults | None = None
+) -> Observation:
+    """Measure an image with another observation's coverage, and independent noise of its errors."""
+    if len(image.stokes) == 1:
+        like = like.select(like.coverage.within(INTENSITY_BLOCKS))
+    faults = faults or Faults()
+    if like.errors is None:
+        return observe(image, like.coverage, None, seed, faults)
+    exact = observe(image, like.coverage, None, seed, replace(faults, excess_noise=1))
+    noise = np.random.default_rng(seed).normal(0, faults.excess_noise * like.errors)
+    values = exact.values + noise
+    values = np.where(like.coverage.within(PHASE_BLOCKS), wrap(values), values)
+    return replace(exact, values=values, errors=like.errors)
 
 
 def exact_values(image: StokesImage, coverage: Coverage) -> np.ndarray:

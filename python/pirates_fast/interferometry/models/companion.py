@@ -8,12 +8,15 @@ from torch import Tensor
 
 from ...common.errors import require_range
 from ...common.units import in_unit
+from .disc import disc_profile, drawn_disc
 from .gaussian import Gaussian
 from .grid import Grid
 from .sky import AnalyticPart, Setup
 
 _PLACE = 0.3  # σ of the position, in λ/B
 _RATIO = 1.5  # σ of the flux's logarithm
+_SIZE = 0.15, 1.0  # a companion's usual diameter in λ/B, and the σ of its logarithm
+_SLOPE = 1.5  # σ of the spectral index, against the star's
 
 
 class Companion(AnalyticPart):
@@ -50,3 +53,25 @@ class Companion(AnalyticPart):
         east, north = self.place_mas.tolist()
         rows, columns = grid.shares(np.array([north, -east]), 0).T
         return float(self.ratio) * torch.from_numpy(np.outer(rows, columns)[None]).float()
+
+
+class CompanionDisc(Companion):
+    """A companion with a diameter and a spectral slope of its own, for Stokes I."""
+
+    def __init__(self, east_mas: float, north_mas: float, ratio: float) -> None:
+        super().__init__(east_mas, north_mas, ratio)
+        self.slope = Gaussian((), 0, _SLOPE)
+
+    def start(self, setup: Setup) -> None:
+        super().start(setup)
+        usual = _SIZE[0] * setup.observation.coverage.resolution_mas
+        self.size = Gaussian((), math.log(usual), _SIZE[1])
+
+    def visibilities(self, frequencies: Tensor) -> Tensor:
+        profile = disc_profile(frequencies.norm(dim=1) * self.size().exp())
+        return super().visibilities(frequencies) * profile
+
+    @torch.no_grad()
+    def forward(self, grid: Grid) -> Tensor:
+        disc = drawn_disc(grid, float(self.size().exp()), 0, *self.place_mas.tolist())
+        return float(self.ratio) * disc

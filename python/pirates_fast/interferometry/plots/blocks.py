@@ -2,6 +2,7 @@
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import Normalize
 
 from ...common.units import MAS
 from ..data.observation import PHASE_BLOCKS, Observation
@@ -37,8 +38,13 @@ def draw_block(axes: Axes, data: Observation, name: str, model: np.ndarray | Non
     return off_scale(axes, values, fitted)
 
 
-def draw_residuals(axes: Axes, data: Observation, name: str, residuals: np.ndarray) -> None:
-    """A strip under a block's panel, which takes over its axis. Wild points sit on its edge."""
+def draw_residuals(
+    axes: Axes, data: Observation, name: str, residuals: np.ndarray, key: bool
+) -> None:
+    """A strip under a block's panel, which takes over its axis. Wild points sit on its edge.
+
+    Colours show the wavelength, if there are several; with `key`, a bar explains them.
+    """
     part, strip = (
         thinned(data.coverage.slices[name]),
         axes.inset_axes((0, -0.36, 1, 0.32), sharex=axes),
@@ -46,7 +52,25 @@ def draw_residuals(axes: Axes, data: Observation, name: str, residuals: np.ndarr
     limit = float(np.clip(np.quantile(abs(residuals[part]), 0.99), 4, 50))
     shown = residuals[part].clip(-limit, limit)
     strip.axhspan(-2, 2, color="0.9")
-    strip.plot(data.coverage.frequency[part] / MAS / 1e6, shown, ".", color="0.3", markersize=2)
+    frequency, microns = (
+        data.coverage.frequency[part] / MAS / 1e6,
+        1e6 * data.coverage.column("wavelength"),
+    )
+    if np.ptp(microns):
+        dots = strip.scatter(
+            frequency,
+            shown,
+            3,
+            microns[part],
+            cmap="turbo",
+            norm=Normalize(microns.min(), microns.max()),
+        )
+        if key:
+            axes.figure.colorbar(
+                dots, cax=axes.inset_axes((1.02, -0.36, 0.025, 1.36)), label="wavelength (µm)"
+            )
+    else:
+        strip.plot(frequency, shown, ".", color="0.3", markersize=2)
     strip.set(xlabel=axes.get_xlabel(), ylabel="resid. (σ)", ylim=(-1.1 * limit, 1.1 * limit))
     axes.set_xlabel("")
     axes.tick_params(labelbottom=False)

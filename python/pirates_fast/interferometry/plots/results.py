@@ -1,10 +1,11 @@
 """The figure of a result."""
 
 from pathlib import Path
+from textwrap import fill
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import LogNorm, Normalize, PowerNorm
+from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
 from ...common.figures import ShownFigure, save_figure
@@ -12,6 +13,8 @@ from ..data.image import azimuthal
 from ..fitting.ensemble import SIGNIFICANT
 from ..result import Result
 from .blocks import draw_block, draw_residuals
+from .images import show_image
+from .intensity import draw_intensity, draw_limits
 
 _BARE_SCALE = 0.02  # of the peak of I
 
@@ -28,15 +31,19 @@ def plot_result(result: Result, path: Path | str | None = None, overwrite: bool 
         _draw_azimuthal(images[1], result)
         margins = _margins(0.085, 0.425, 0.22)
     else:
-        figure = ShownFigure(figsize=(15 if result.ensemble else 10, 9))
-        grid = _margins(0.55, 0.87, 0.3, left=0.08)
-        images = figure.subplots(1, 3 if result.ensemble else 2, gridspec_kw=grid)
-        _draw_intensity(images, result)
-        margins = _margins(0.18, 0.46, 0.22, left=0.08)
+        count = 2 + bool(result.ensemble) + bool(result.limits)
+        figure = ShownFigure(figsize=(5 * count, 10))
+        images = figure.subplots(1, count, gridspec_kw=_margins(0.53, 0.87, 0.42, left=0.07))
+        if result.limits:
+            images, last = images[:-1], images[-1]
+            draw_limits(last, result)
+        draw_intensity(images, result)
+        _outline(images[1], result, 0, "cyan")
+        margins = _margins(0.17, 0.44, 0.22, left=0.07) | {"right": 0.91}
     fits = figure.subplots(rows, -(-len(blocks) // rows), squeeze=False, gridspec_kw=margins)
     for axes, name in zip(fits.T.flat, blocks, strict=False):
         remark = draw_block(axes, result.observation, name, result.model)
-        draw_residuals(axes, result.observation, name, -result.residuals)
+        draw_residuals(axes, result.observation, name, -result.residuals, key=name == blocks[-1])
         axes.set_title(f"χ²/N = {result.block_chi2[name]:.3g}{remark}", fontsize="medium")
     for unused in fits.T.flat[len(blocks) :]:
         unused.remove()
@@ -56,7 +63,8 @@ def plot_result(result: Result, path: Path | str | None = None, overwrite: bool 
     figures = (
         line.replace("+/-", "±").replace(" sigma", "σ") for line in (result.verdict, result.summary)
     )
-    lines = filter(None, [title, *figures, *alarms])
+    width = int(10 * figure.get_figwidth())
+    lines = (fill(line, width) for line in (title, *figures, *alarms) if line)
     save_figure(figure, "\n".join(lines), path, overwrite, colour, y=0.995)
     return figure
 
@@ -141,15 +149,6 @@ def _draw_azimuthal(panels: np.ndarray, result: Result) -> None:
         show_image(panels[3], pixel, fraction, "polarised fraction", "viridis", Normalize(0, 1))
 
 
-def _draw_intensity(panels: np.ndarray, result: Result) -> None:
-    i, pixel = result.stokes[0], result.image.pixel_mas
-    show_image(panels[0], pixel, i, "I", "inferno", Normalize(0))
-    show_image(panels[1], pixel, i, "I, square-root scale", "inferno", PowerNorm(0.5, 0))
-    _outline(panels[1], result, 0, "cyan")
-    if result.ensemble:
-        show_image(panels[2], pixel, result.ensemble.std[0], "σ of I", "inferno", Normalize(0))
-
-
 def _outline(axes: Axes, result: Result, plane: int, colour: str) -> None:
     """Mark where an ensemble finds the plane significant."""
     if not result.ensemble:
@@ -161,16 +160,3 @@ def _outline(axes: Axes, result: Result, plane: int, colour: str) -> None:
         axes.contour(-west, north, significance, [SIGNIFICANT], colors=colour, linewidths=0.7)
     remark = "outlined above" if found else "nowhere above"
     axes.set_title(f"{axes.get_title()}, {remark} {SIGNIFICANT:g}σ")
-
-
-def show_image(
-    axes: Axes, pixel_mas: float, image: np.ndarray, title: str, cmap: str, norm: Normalize
-) -> None:
-    low, high = (np.array([0, len(image)]) - len(image) // 2 - 0.5) * pixel_mas
-    shown = axes.imshow(image, cmap, norm, origin="lower", extent=(-low, -high, low, high))
-    axes.set(title=title, xlabel="east (mas)", ylabel="north (mas)")
-    axes.label_outer()
-    bar = axes.figure.colorbar(shown, cax=axes.inset_axes((1.02, 0, 0.04, 1)))
-    if not isinstance(norm, LogNorm):
-        bar.ax.ticklabel_format(scilimits=(0, 0))
-        bar.ax.yaxis.set_offset_position("left")

@@ -1,4 +1,4 @@
-"""The figure of a sweep of elastic weight consolidation."""
+"""The figure of a sweep of elastic weight consolidation, or of a regulariser's weight."""
 
 from pathlib import Path
 
@@ -10,7 +10,9 @@ from ...common.errors import InputError
 from ...common.figures import ShownFigure, save_figure
 from ..evaluation import similarity
 from ..result import Result
-from .results import label_instrument_frame, show_image
+from .images import show_image
+from .intensity import zoom
+from .results import label_instrument_frame
 
 
 def plot_sweep(result: Result, path: Path | str | None = None, overwrite: bool = False) -> Figure:
@@ -20,13 +22,18 @@ def plot_sweep(result: Result, path: Path | str | None = None, overwrite: bool =
     strengths, images = zip(*((point.ewc, point.image) for point in result.sweep), strict=True)
     figure = ShownFigure(figsize=(16, 7.5), layout="constrained")
     top, bottom = figure.subfigures(2, squeeze=False)[:, 0]
-    shown = {f"λ = {point.ewc:.1e}": point.image for point in result.sweep[::2]}
-    shown["stage 1"] = result.stage1
+    name, chosen = next(iter(result.weights.items()), ("", result.ewc))
+    symbol = f"weight of {name}" if name else "λ"
+    shown = {f"{symbol} = {point.ewc:.1e}": point.image for point in result.sweep[::2]}
+    if result.environment is None:
+        shown["stage 1"] = result.stage1
     polarised = len(result.stokes) == 3
     planes = [np.hypot(*x.stokes[1:]) if polarised else x.stokes[0] ** 0.5 for x in shown.values()]
     norm = Normalize(0, np.max(planes))
     for axes, title, plane in zip(top.subplots(1, len(shown)), shown, planes, strict=True):
         show_image(axes, result.image.pixel_mas, plane, title, "viridis", norm)
+        if result.kind:
+            zoom(axes, result)
     if not result.image.on_sky:
         label_instrument_frame(np.array(top.axes))
     top.suptitle("√(Q² + U²)" if polarised else "√I")
@@ -38,14 +45,16 @@ def plot_sweep(result: Result, path: Path | str | None = None, overwrite: bool =
     if max(chi2) < 10 * min(chi2):
         of_fit.set_yscale("linear")
     of_fit.set_ylabel("χ²/N, away from nulls")
-    likeness = np.array([similarity(image.stokes, result.stage1.stokes) for image in images])
-    for name, values in zip("IQU", likeness.T, strict=False):
-        of_likeness.semilogx(strengths, values, "o-", label=name)
-    of_likeness.set_ylabel("SSIM against stage 1")
+    own = result.stokes if result.environment is None else result.environment[None]
+    reference, against = (own, "the result") if result.kind else (result.stage1.stokes, "stage 1")
+    likeness = np.array([similarity(x.stokes, reference / reference[0].sum()) for x in images])
+    for stokes, values in zip("IQU", likeness.T, strict=False):
+        of_likeness.semilogx(strengths, values, "o-", label=stokes)
+    of_likeness.set_ylabel(f"SSIM against {against}")
     for axes in of_fit, of_likeness:
-        if result.ewc:
-            axes.axvline(result.ewc, color="0.5", linestyle="--", label="λ of the result")
-        axes.set_xlabel("λ")
+        if chosen:
+            axes.axvline(chosen, color="0.5", linestyle="--", label="the result")
+        axes.set_xlabel(symbol)
     of_likeness.legend()
     save_figure(figure, result.image.target.name, path, overwrite)
     return figure

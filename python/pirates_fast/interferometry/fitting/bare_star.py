@@ -1,6 +1,6 @@
 """The same sky without its environment, which a detection is measured against."""
 
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import replace
 
 import torch
@@ -17,6 +17,7 @@ from .gauss_newton import fit_gauss_newton
 from .objective import Objective
 
 _ROUNDS, _STEPS = ((0.015,), (3e-3,), (5e-4, 1e-5)), 100
+_DOUBT = 3e-3  # the least σ_V of the second test: a fit can move a null to suit the noise
 _MOST_COMPANIONS = 2
 _MOST_CELLS = 3 * CELLS // 2  # of the field that is tested
 _SLACK = 3.0  # standard deviations of χ² by which a sky that explains the data may miss them
@@ -59,7 +60,13 @@ class BareStar:
             return self.detection
         if any(whole.sky.each(Star)):
             base = _like(whole, deepcopy(whole.sky))
-            base.sky.polarised, base.likelihood = False, whole.likelihood
+            base.sky.polarised, base.likelihood = False, copy(whole.likelihood)
+            # That star's polarisation may only have cancelled the dust's, so take the bare one's.
+            pairs = zip(base.sky.each(Star), self.objective.sky.each(Star), strict=True)
+            for star, bare in pairs:
+                star.polarisation = deepcopy(bare.polarisation)
+            base.likelihood.allow_for_fitting(whole.leverages)
+            base.soften(max(base.likelihood.doubt, _DOUBT))
         else:
             base = deepcopy(self.objective)
             base.adopt_noise(whole)

@@ -112,6 +112,13 @@ class Likelihood:
         for each in self._triangles:
             self.counts[each.rows] = 1 / each.repeats(residuals[each.rows], sigma[each.rows])
 
+    def allow_for_fitting(self, leverages: Tensor) -> None:
+        """Raise any excess noise by the share of it that the fit's unknowns have absorbed."""
+        self.scales = self.scales.clone()
+        for part in self.slices.values():
+            left = (1 - leverages[part].sum() / self.counts[part].sum()).clamp(min=0.25)
+            self.scales[part] /= torch.where(self.scales[part] > 1, left.sqrt(), 1)
+
     def adopt_noise(self, other: "Likelihood", leg_powers: Tensor) -> None:
         """Take another fit's noise, where it is the lower."""
         self.scales, self.counts = (

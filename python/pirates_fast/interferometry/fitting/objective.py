@@ -73,6 +73,7 @@ class Objective:
         self.likelihood = Likelihood(
             observation, errors, self.forward.op.fringes, grid.device, loss
         )
+        self.leverages = torch.zeros(len(errors), device=grid.device)
         self._leg_leverages: Tensor | None = None
         self._frequencies = self.forward.frequencies.float().to(grid.device)
 
@@ -128,7 +129,8 @@ class Objective:
         inverse = 1 / (self.forward.leg_powers(*self.light()[0][:2]) + self._least_power)
         is_ratio = inverse.new_tensor([[1], [0], [0]]) * self.likelihood.analysed
         shares = torch.where(self.likelihood.is_phase, inverse / inverse.sum(0), is_ratio)
-        self._leg_leverages = shares * leverages.to(shares.device)
+        self.leverages = leverages.to(shares.device)
+        self._leg_leverages = shares * self.leverages
 
     def flux(self, light: Light) -> Tensor:
         analytic = 0 if light.visibilities is None else light.visibilities[0, 0].real

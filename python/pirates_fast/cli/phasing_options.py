@@ -39,7 +39,11 @@ def add_phase(parser: argparse.ArgumentParser) -> None:
         type=values.several(float),
         help="sigma of the partial coherence in pixels: S or S,S,S (default: fitted)",
     )
-    add("--rounds", type=int, help="the most runs of each of the method's recipes (default: 4)")
+    add(
+        "--rounds",
+        type=int,
+        help="the most runs of each of the method's recipes (default: 4, or 2 in 3D)",
+    )
     add("--time-limit", type=values.seconds, help="for the search, such as 90s or 5min")
     add_device(parser)
     add_scheduler(parser)

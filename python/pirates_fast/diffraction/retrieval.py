@@ -28,7 +28,7 @@ from .outcome import outcome
 from .pattern import Pattern
 from .result import Retrieval
 
-_ROUNDS = 4
+_ROUNDS = {2: 4, 3: 2}  # by the pattern's rank
 _RESHAPED = 0.07  # the relative change of magnitude past which a followed object is another
 _WORSE = 0.01  # by which a followed object's excess R factor may exceed its start's
 
@@ -67,7 +67,8 @@ def retrieve(
     Each round runs every recipe once. The search ends when an object converges, or after `rounds`,
     or `time_limit` seconds. Check `converged`. Ctrl-C raises `Interrupted`, with the best so far.
     """
-    rounds = _ROUNDS if rounds is None else index(rounds)
+    pattern = pattern if isinstance(pattern, Pattern) else Pattern(pattern)
+    rounds = _ROUNDS[len(pattern.shape)] if rounds is None else index(rounds)
     require_range("the number of rounds", rounds, 1, 10_000)
     require_range("the seed", seed, 0, MAX_SEED)
     if time_limit is not None:
@@ -77,7 +78,6 @@ def retrieve(
         raise InputError("give a recipe, or a method and a split, but not both")
     is_constrained = support is not None or positive
     recipes = recipes_of(method, split, is_constrained) if recipe is None else as_recipes(recipe)
-    pattern = pattern if isinstance(pattern, Pattern) else Pattern(pattern)
     sigmas = None if blur is None else _sigmas(blur, len(pattern.shape))
     settings: dict[str, Any] = {
         "method": method if recipe is None else "recipe",
@@ -101,7 +101,7 @@ def retrieve(
     known = np.zeros(0) if start is None else _start_array(start, pattern)
     first = None if start is None else calibration.internal(known)
     if first is not None and recipe is None:
-        recipes = [following(first, recipes[0]), *recipes]
+        recipes = [replace(following(first, recipes[0]), independent=False), *recipes]
     elif first is not None:
         recipes = [replace(own, search=[StartFrom(first), *own.search]) for own in recipes]
     unknown = {"background"} | ({"blur"} if blur is None else set())
@@ -124,11 +124,9 @@ def retrieve(
             return outcome(search, calibration, first, settings)
 
     if isinstance(start, Retrieval) and start.converged and settings["method"] == "auto":
-        followed = searched(recipes[:1], 1)
+        followed = searched([replace(recipes[0], independent=True)], 1)
         if _is_same_crystal(followed, start, known) or time.time() > deadline:
             return followed
-        # Copies of one start agree even when wrong, so independent starts now get their turn first.
-        recipes = [*recipes[1:], recipes[0]]
     return searched(recipes, rounds)
 
 

@@ -32,8 +32,9 @@ from .state import Iterate, State, Watch, chained
 
 LARGE = 2**21  # pixels of a pattern, past which the rounds are run on its middle
 _WORKING_PIXELS = 2**20  # of that middle
-_PAIR, _POOL = 2, 6  # objects that are fitted together; candidates that are kept
+_PAIR, _POOL = 2, 10  # objects that are fitted together; candidates that are kept
 _SETTLED = 0.05  # the disagreement, for each round so far, below which more would gain little
+_FLAT = 0.05  # the scatter of a magnitude that shows no stripe or mottling of a stalled search
 _EXPLAINED = 0.02  # the excess R factor below which a rival has nothing left to explain
 _AHEAD = 32  # recipes that an executor may start before they are needed
 _TICKS = 100  # of progress, for each recipe
@@ -65,7 +66,7 @@ class Task:
     def fit(self, x: Tensor, first: int, watch: Watch) -> list[Candidate]:
         x = x[first : first + _PAIR] if self.recipe.fits else x
         state = State(self.data, x, torch.Generator().manual_seed(self.seed), watch)
-        starts = [(self.number, first + k) for k in range(len(x))]
+        starts = [(self.number, (first + k) * self.recipe.independent) for k in range(len(x))]
         return [one for fit in self.recipe.endings for one in fitted(state, fit, starts)]
 
 
@@ -128,7 +129,7 @@ class Multistart:
     def is_thorough(self, verdict: Verdict) -> bool:
         """Starts that share a bias agree on wrong objects. So every family of recipes must have had
         its turn, unless the object is the simplest that there is and explains the data."""
-        is_simplest = verdict.best.is_even and verdict.excess_r_factor < _EXPLAINED
+        is_simplest = verdict.best.scatter < _FLAT and verdict.excess_r_factor < _EXPLAINED
         is_simplest &= not verdict.best.data.instrument.variances
         return not self._untried or (is_simplest and verdict.best is self._calibrated)
 

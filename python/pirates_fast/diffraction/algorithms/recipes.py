@@ -25,6 +25,7 @@ class Recipe:
     fits: Sequence[Stage] = ()
     family: str = ""  # an object that is not the simplest must withstand one recipe of each
     suits: Callable[[Measurement], bool] | None = None  # by default, every pattern
+    independent: bool = True  # whether its starts can confirm each other
     blur: float = 0.0  # the σ in pixels that it assumes, while none is known
 
     def assumed(self, data: Measurement) -> Measurement:

@@ -9,8 +9,9 @@ from .candidates import Candidate
 from .uniqueness import ambiguity, hidden_speckles, overflows
 
 ALIKE = 0.2  # the object error within which two objects count as one
-_DIFFERENT = 0.3  # and that past which they count as two
+_DIFFERENT = 0.25  # and that past which they count as two
 _ROUGHER = 1.35  # times the scatter of a magnitude, past which an object is plainly less simple
+_NEARLY_EVEN = 0.1  # a scatter below which none is
 _MOST_EXCESS = 0.065
 _MOST_HIDDEN = 40  # speckles
 _FEWEST_PHOTONS = 5  # for each pixel of the support
@@ -34,7 +35,7 @@ def judge(ranked: list[Candidate]) -> Verdict:
     nearest = nearest_start(ranked)
     disagreement = best.distance(nearest) if nearest else 1.0
     # A magnitude that is clearly more even does not fit by chance.
-    equals = (one for one in others if one.is_even or one.scatter < _ROUGHER * best.scatter)
+    equals = (one for one in others if one.scatter < max(_NEARLY_EVEN, _ROUGHER * best.scatter))
     unbeaten = (one for one in equals if not best.beats(one))
     rival = next((one for one in unbeaten if best.distance(one) > _DIFFERENT), None)
     r_factor, excess = _misfit(best)

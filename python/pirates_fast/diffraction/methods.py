@@ -61,7 +61,7 @@ _SLOW_CRYSTAL = replace(CRYSTAL, steps=900, haste=1.0)
 _AUTO = [
     # One of each family, briefly.
     Recipe([_search(_HIO, _RAAR, starts=6)], [CRYSTAL], "shrinkwrap", _is_flat),
-    Recipe([_HASTY], [CRYSTAL], "shrinkwrap", _is_solid),
+    Recipe([_HASTY], [replace(CRYSTAL, haste=3.0)], "shrinkwrap", _is_solid),
     Recipe([Facets()], [STRAINED], "facets"),
     Recipe([_REAL_FACETS], [POSITIVE], "real facets", _is_symmetric),
     Recipe([_REAL], [POSITIVE, CELL], "real", _is_symmetric),

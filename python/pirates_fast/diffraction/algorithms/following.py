@@ -56,7 +56,8 @@ def following(start: Tensor, like: Recipe) -> Recipe:
     """Copies of the start, with its strain scaled, are bent; the best are bent more finely, and
     fitted as in another recipe."""
     search: list[Stage] = [StartFrom(start), Restrained(_FACTORS), Bend(20), Bend(40, 6, 0.25)]
-    return Recipe(search, [STRAINED] if like.fits == [CRYSTAL] else like.fits, like.family)
+    is_crystal = any(getattr(fit, "kind", None) == CRYSTAL.kind for fit in like.fits)
+    return Recipe(search, [STRAINED] if is_crystal else like.fits, like.family)
 
 
 def _orthonormal(weights: Tensor, lit: Tensor, degree: int) -> Tensor:

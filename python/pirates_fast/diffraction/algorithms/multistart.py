@@ -186,7 +186,8 @@ class Multistart:
             and last.data.instrument is best.data.instrument
             and best.distance(last) < 2 * _SETTLED
         )
-        if not is_known and isinstance(best.fit, MaximumLikelihood):
+        is_known = is_known and best.data.instrument.parasites is None  # which must stay foreign
+        if best is not last and not is_known and isinstance(best.fit, MaximumLikelihood):
             before = self._leaders()
             after = calibrated(before, self._unknown, self._watch)
             if after is not before:

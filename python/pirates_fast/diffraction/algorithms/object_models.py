@@ -5,7 +5,7 @@ from dataclasses import replace
 from ...ops.descent_twin import Penalty
 from .maximum_likelihood import MaximumLikelihood
 
-CRYSTAL = MaximumLikelihood(haste=2.2)
+CRYSTAL = MaximumLikelihood(haste=1.5)
 """A nearly even magnitude with sharp edges, perhaps with voids and dislocations."""
 
 STRAINED = MaximumLikelihood(

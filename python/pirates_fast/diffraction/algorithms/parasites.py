@@ -27,7 +27,9 @@ def parasites(data: Measurement, x: Tensor, stiffen: bool) -> Tensor | None:
     smooth = [blurred((a * known)[None], _SMOOTHING)[0] for a in (data.counts, model)]
     if stiffen:
         even = data.expected(data.scaled(x.sgn() * support_of(x)))
-        smooth[1] = smooth[1].minimum(blurred((even * known)[None], _SMOOTHING)[0])
+        # Its fringes are not quite the object's, so their minima are filled in.
+        near, far = (blurred((even * known)[None], k * _SMOOTHING)[0] for k in (1, 2))
+        smooth[1] = smooth[1].minimum(near.maximum(far))
     seen, predicted = (np.fft.fftshift(a.cpu().numpy()) for a in smooth)
     found = torch.from_numpy(np.fft.ifftshift(_spots(seen, predicted))) | rows.cpu()
     if not found.any():

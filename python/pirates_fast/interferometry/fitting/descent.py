@@ -37,6 +37,8 @@ class Descent:
         self.objective, self.schedule, self.consolidation = objective, schedule, consolidation
         self.strength, self.report = 0.0, report
         self.losses: list[float] = []
+        for gaussian in objective.gaussians:  # no evidence is weighed, so none starts wider
+            gaussian.set_spread(gaussian.expected_spread)
         self._whites = [gaussian.white for gaussian in objective.gaussians]
         groups = objective.network_weights, objective.own_parameters, self._whites
         speeds = 1, 1, _GAUSSIAN_RATE / schedule.rate

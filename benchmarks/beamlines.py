@@ -39,9 +39,9 @@ def logo(data):
 
 def crystal(data):
     path = data / "aps34idc_scan54.npz"
-    first, second = (phase(path, f"seed {n}", "--seed", str(n)).object for n in (1, 2))
+    scan = "--scan", f"{data / 'aps34idc.spec'}::54", "--direct-beam", "256,256"
+    first, second = (phase(path, f"seed {n}", *scan, "--seed", str(n)).object for n in (0, 1))
     print(f"  the two correlate at {np.sqrt(1 - pf.object_error(first, second, 10) ** 2):.3f}")
-    phase(path, "hes", "--method", "hes", "--rounds", "1")
 
 
 if __name__ == "__main__":

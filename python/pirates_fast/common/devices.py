@@ -14,11 +14,10 @@ _dtypes_before: list[torch.dtype] = []  # one for each entry to `float32_autogra
 
 
 def choose_device(name: str = "auto") -> torch.device:
-    """The named device, checked; or for "auto", CUDA if present, then MPS, then the CPU."""
+    """The named device, checked; or for "auto", CUDA if present, else the CPU. Apple's MPS has
+    never been run, so it must be asked for."""
     if name == "auto":
-        if torch.cuda.is_available():
-            return torch.device("cuda")
-        return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     try:
         torch.zeros(1, device=name).cpu()
     except (RuntimeError, AssertionError, ImportError) as error:

@@ -8,9 +8,10 @@ import torch
 
 import pirates_fast as pf
 from pirates_fast.diffraction.algorithms.batches import binning
-from pirates_fast.diffraction.algorithms.polynomials import carrier
+from pirates_fast.diffraction.algorithms.parasites import with_whole_rows
 from pirates_fast.diffraction.calibration import Calibration
 from pirates_fast.diffraction.friedel import asymmetry
+from pirates_fast.diffraction.polynomials import carrier
 
 
 def specimen(number=0, **settings):
@@ -123,3 +124,16 @@ def test_independent_specimens(data, name):
     result = pf.retrieve(pf.read_pattern(path, pf.Preparation(crop="none")))
     assert result.converged, result.failure
     assert pf.object_error(result.object, np.load(path)["truth"]) < 0.12
+
+
+def test_a_soft_edge_does_not_fix_the_focus():
+    settings = {"size": 32, "seed": 0, "outline": "irregular", "interior": "soft"}
+    made = specimen(strain="quadratic", phase_range=12, **settings)
+    result = pf.retrieve(made.data, rounds=1)
+    assert not result.converged or pf.object_error(result.object, made.truth) < 0.2
+
+
+def test_hot_rows_are_drawn_out_from_a_large_patterns_middle():
+    middle = torch.tensor([[-3, column] for column in range(-8, 8)] + [[5, 5]])
+    found = {tuple(pixel) for pixel in with_whole_rows(middle, (16, 16), (32, 40)).tolist()}
+    assert found == {(-3, column) for column in range(-20, 20)} | {(5, 5)}

@@ -17,6 +17,9 @@ from .validation.candidates import Candidate
 from .validation.trust import assess
 from .validation.verdict import Verdict, judge
 
+OUT_OF_TIME = "the time limit came before the object was confirmed; allow more time"
+_OUT_OF_ROUNDS = "the rounds ended before rivals were tried under the fitted blur; allow more"
+
 
 def outcome(
     search: Multistart, calibration: Calibration, start: Tensor | None, settings: dict[str, Any]
@@ -77,11 +80,10 @@ def _verdict(search: Multistart) -> Verdict:
         )
         return Verdict(nothing, None, None, 1.0, 1.0, 1.0, reason)
     verdict = judge(search.pool)
-    if search.is_cut_short and (verdict.failure or not search.is_thorough(verdict)):
-        return replace(
-            verdict, failure="the time limit came before the object was confirmed; allow more time"
-        )
-    return verdict
+    is_backed = not verdict.failure and search.is_thorough(verdict)
+    if is_backed or (verdict.failure and not search.is_cut_short):
+        return verdict
+    return replace(verdict, failure=OUT_OF_TIME if search.is_cut_short else _OUT_OF_ROUNDS)
 
 
 def _in_frame_of(start: Tensor, shape: tuple[int, ...], x: Tensor, *others: Tensor) -> list[Tensor]:

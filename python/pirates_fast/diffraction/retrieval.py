@@ -24,7 +24,7 @@ from .algorithms.state import Iterate, Stage
 from .analysis.resampling import on_voxels_of
 from .calibration import Calibration
 from .methods import recipes_of
-from .outcome import outcome
+from .outcome import OUT_OF_TIME, outcome
 from .pattern import Pattern
 from .result import Retrieval
 
@@ -119,15 +119,20 @@ def retrieve(
                 if not search.pool:
                     raise
                 result = outcome(search, calibration, first, settings)
-                trust = replace(result.trust, converged=False)
-                raise Interrupted(replace(result, failure=INTERRUPTED, trust=trust)) from None
+                raise Interrupted(_failed(result, INTERRUPTED)) from None
             return outcome(search, calibration, first, settings)
 
     if isinstance(start, Retrieval) and start.converged and settings["method"] == "auto":
         followed = searched([replace(recipes[0], independent=True)], 1)
-        if _is_same_crystal(followed, start, known) or time.time() > deadline:
+        if _is_same_crystal(followed, start, known):
             return followed
+        if time.time() > deadline:
+            return _failed(followed, OUT_OF_TIME)
     return searched(recipes, rounds)
+
+
+def _failed(result: Retrieval, reason: str) -> Retrieval:
+    return replace(result, failure=reason, trust=replace(result.trust, converged=False))
 
 
 def _is_same_crystal(followed: Retrieval, start: Retrieval, known: np.ndarray) -> bool:

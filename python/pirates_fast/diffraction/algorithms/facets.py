@@ -15,8 +15,8 @@ from ...ops.facets import STEEPEST, FacetsLoss
 from ...ops.facets_twin import faceted
 from ..arrays import Shape, best_first, frequencies, padded, resampled
 from ..measurement import Measurement
+from ..polynomials import legendre, orthonormal, places
 from .batches import binning
-from .polynomials import legendre, orthonormal, places
 from .starts import within
 from .state import State
 

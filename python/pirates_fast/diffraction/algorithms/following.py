@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..arrays import best_first, occupied, padded, power
+from ..arrays import best_first, occupied, power
+from ..polynomials import places, powers
 from .object_models import CRYSTAL, STRAINED
-from .polynomials import places, powers
 from .recipes import Recipe
 from .starts import Restrained, StartFrom
 from .state import Stage, State
@@ -32,7 +32,8 @@ class Bend:
 
     def __call__(self, state: State) -> State:
         data, x = state.data, state.windowed()
-        bent = x[(slice(None), *occupied(x)[1:])].clone(memory_format=torch.contiguous_format)
+        box, found = (slice(None), *occupied(x)[1:]), torch.zeros_like(x[: self.keep])
+        bent = x[box].clone(memory_format=torch.contiguous_format)
         energy, loss = power(bent[0]), data.amplitude_loss
         lit = torch.nonzero(energy.flatten() >= _FAINTEST * energy.max())[:, 0]
         basis = _orthonormal(energy.cpu(), lit.cpu(), self.degree).to(x.device)
@@ -49,7 +50,8 @@ class Bend:
             terms -= self.rate * (1 - step / self.steps) * velocity / square.sqrt().clamp(min=1e-30)
             if step % 10 == 0:
                 state.report(bent, "Bend", step / self.steps)
-        return state.with_objects(padded(bent[best_first(misfit)[: self.keep]], data.object_shape))
+        found[box] = bent[best_first(misfit)[: self.keep]]
+        return state.with_objects(found)
 
 
 def following(start: Tensor, like: Recipe) -> Recipe:

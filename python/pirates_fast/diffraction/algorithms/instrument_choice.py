@@ -37,6 +37,12 @@ _SMOOTHING = 1.5  # σ, in voxels
 def calibrated(candidates: list[Candidate], unknown: Set[str], watch: Watch) -> list[Candidate]:
     """The candidates, fitted again if the first then predicts better under another instrument."""
     candidates = _without_parasites(candidates, watch)
+    best = candidates[0]
+    if "blur" in unknown and best.data.instrument.variances:
+        # A search may only have assumed it.
+        again = _refit(candidates, replace(best.data.instrument, variances=()), watch)
+        is_needed = best.beats(again[0]) or best.scatter < _EVENER * again[0].scatter
+        candidates = candidates if is_needed else again
     if "blur" in unknown and candidates[0].scatter < _NEARLY_EVEN:
         candidates = _levelled(candidates, watch)
     best = candidates[0]
@@ -86,7 +92,8 @@ def _levelled(candidates: list[Candidate], watch: Watch) -> list[Candidate]:
             trials = [tuple(f * v for v in before.variances) for f in (_RUNG, 1 / _RUNG)]
             trials = trials if before.variances else [(_SLIGHT,) * latest.x.ndim]
         fits = (_refit([latest], replace(before, variances=v), watch)[0] for v in trials if v)
-        evener = next((one for one in fits if one.scatter < _EVENER * latest.scatter), None)
+        gains = (one for one in fits if one.scatter < _EVENER * latest.scatter or one.beats(latest))
+        evener = next(gains, None)
         if not evener or best.beats(evener):
             break
         latest = evener

@@ -12,7 +12,7 @@ from ...ops.descent_twin import Penalty
 from ..arrays import level_of, made_real, occupied, per_item, power
 from ..instrument import Instrument
 from ..measurement import Measurement
-from .polynomials import carrier
+from ..polynomials import carrier
 from .state import Constraint, State, between
 
 _UPDATES = 20  # of the likelihood's muting, and of the instrument, in a whole annealing

@@ -27,6 +27,7 @@ from .batches import core_shape
 from .instrument_choice import calibrated, useful_terms
 from .instrument_fit import refitted
 from .maximum_likelihood import MaximumLikelihood
+from .parasites import with_whole_rows
 from .recipes import Recipe, fitted, resumed
 from .state import Iterate, State, Watch, chained
 
@@ -130,7 +131,7 @@ class Multistart:
         """Starts that share a bias agree on wrong objects. So every family of recipes must have had
         its turn, unless the object is the simplest that there is and explains the data."""
         is_simplest = verdict.best.scatter < _FLAT and verdict.excess_r_factor < _EXPLAINED
-        is_simplest &= not verdict.best.data.instrument.variances
+        is_simplest &= not ("blur" in self._unknown and verdict.best.data.instrument.variances)
         return not self._untried or (is_simplest and verdict.best is self._calibrated)
 
     def salvage(self) -> None:
@@ -216,6 +217,13 @@ class Multistart:
         data = self.whole.under(leaders[0].data.instrument)
         if isinstance(leaders[0].fit, MaximumLikelihood):
             # The rounds saw few empty pixels, where even a faint background tells.
+            if (spots := data.instrument.parasites) is not None:
+                data = data.under(
+                    replace(
+                        data.instrument,
+                        parasites=with_whole_rows(spots, self._data.shape, data.shape),
+                    )
+                )
             terms = useful_terms(data, x[0], {"background"}, least=0)
             data = data.under(refitted(data, data.intensity(x[0]), terms))
         self.pool = ranked(resumed(leaders, x, data, self._watch))

@@ -5,7 +5,8 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from ..arrays import blurred, frequencies, support_of
+from ..arrays import Shape, blurred, frequencies, support_of
+from ..instrument import Instrument
 from ..measurement import Measurement
 
 _SMOOTHING = 1.5  # σ in pixels: a spot is judged over about a speckle
@@ -32,10 +33,21 @@ def parasites(data: Measurement, x: Tensor, stiffen: bool) -> Tensor | None:
         smooth[1] = smooth[1].minimum(near.maximum(far))
     seen, predicted = (np.fft.fftshift(a.cpu().numpy()) for a in smooth)
     found = torch.from_numpy(np.fft.ifftshift(_spots(seen, predicted))) | rows.cpu()
-    if not found.any():
-        return None
-    at = torch.nonzero(found).unbind(1)
-    return torch.stack([frequencies(size)[i] for size, i in zip(data.shape, at, strict=True)], 1)
+    return _frequencies_of(found) if found.any() else None
+
+
+def with_whole_rows(found: Tensor, part: Shape, whole: Shape) -> Tensor:
+    """Parasites of a pattern's middle, with its hot rows and columns drawn out to the whole."""
+    inner, outer = (Instrument(parasites=found).excluded(shape) for shape in (part, whole))
+    for axis in -2, -1:
+        is_hot = inner.movedim(axis, 0).flatten(1).all(1)
+        outer.movedim(axis, 0)[frequencies(part[axis])[is_hot]] = True
+    return _frequencies_of(outer)
+
+
+def _frequencies_of(mask: Tensor) -> Tensor:
+    at = torch.nonzero(mask).unbind(1)
+    return torch.stack([frequencies(size)[i] for size, i in zip(mask.shape, at, strict=True)], 1)
 
 
 def _spots(seen: np.ndarray, predicted: np.ndarray) -> np.ndarray:

@@ -109,6 +109,7 @@ class Average:
     support: SupportUpdate = Shrinkwrap(sigma=(1.0, 1.0), thresholds=(0.1, 0.1))
 
     def __call__(self, state: State) -> State:
+        state = state if len(state.objects) else RandomStarts()(state)
         support = _allowed(state, self.support(power(state.periodic()), 0))
         x, loss = self.search(replace(state, support=support)).objects, state.data.amplitude_loss
         total = torch.zeros_like(x)

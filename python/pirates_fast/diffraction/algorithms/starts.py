@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..arrays import frequencies, padded, power, resampled, unitary_fft
-from .polynomials import carrier
+from ..polynomials import carrier
 from .state import State
 
 _LAG = 2  # voxels, over which a phase's slope is compared

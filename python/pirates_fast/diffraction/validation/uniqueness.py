@@ -6,13 +6,15 @@ import torch
 from scipy.ndimage import binary_dilation
 from torch import Tensor
 
-from ..arrays import frequencies, power
+from ..arrays import frequencies, padded, power, unitary_fft
 from ..measurement import Measurement
+from ..polynomials import carrier
 
 _FEWEST_PIXELS = 5
 _MOST_SKIRT, _MOST_OUTSIDE = 0.006, 0.02  # of the energy: just outside the support, and anywhere
 _MOST_AT_EDGE = 0.05  # of the photons in the outer sixteenths, and of the energy where it is steep
 _STEEP = 2.5  # radians a voxel
+_ZOOMS = 1.22, 0.83
 _SEPARABLE, _FLAT = 0.995, 0.9  # of the energy
 
 
@@ -46,6 +48,17 @@ def hidden_speckles(data: Measurement, support: Tensor) -> float:
         square = square[..., None] + (frequencies(size) * extent / size) ** 2
     radius = float(square[data.measured.cpu()].min().sqrt())
     return math.pi * radius**2 if len(data.shape) == 2 else 4 / 3 * math.pi * radius**3
+
+
+def refocused(data: Measurement, x: Tensor) -> list[Tensor]:
+    """Objects with the same pattern, made larger or smaller by defocus. Under a curved phase only
+    the edge tells them apart, and a soft one may not."""
+    axes = tuple(range(x.ndim))
+    centred = padded(x[None], data.shape)[0].roll([-(n // 2) for n in x.shape], axes)
+    spectrum = torch.fft.fftshift(unitary_fft(centred[None])[0])
+    bend = carrier(spectrum, 2)
+    spectra = (torch.fft.ifftshift(spectrum * torch.exp(1j * (f - 1) * bend)) for f in _ZOOMS)
+    return [data.cut(unitary_fft(one[None], inverse=True))[0] for one in spectra]
 
 
 def overflows(data: Measurement, x: Tensor, support: Tensor) -> bool:

@@ -1,17 +1,20 @@
 """Whether the best object can be trusted, and if not, what to try next."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 
 import torch
 
 from .candidates import Candidate
-from .uniqueness import ambiguity, hidden_speckles, overflows
+from .uniqueness import ambiguity, hidden_speckles, overflows, refocused
 
 ALIKE = 0.2  # the object error within which two objects count as one
 _DIFFERENT = 0.25  # and that past which they count as two
 _ROUGHER = 1.35  # times the scatter of a magnitude, past which an object is plainly less simple
 _NEARLY_EVEN = 0.1  # a scatter below which none is
+_FLAT = 0.02  # a scatter that no defocused object has
 _MOST_EXCESS = 0.065
 _MOST_HIDDEN = 40  # speckles
 _FEWEST_PHOTONS = 5  # for each pixel of the support
@@ -34,14 +37,13 @@ def judge(ranked: list[Candidate]) -> Verdict:
     data = best.data
     nearest = nearest_start(ranked)
     disagreement = best.distance(nearest) if nearest else 1.0
-    # A magnitude that is clearly more even does not fit by chance.
-    equals = (one for one in others if one.scatter < max(_NEARLY_EVEN, _ROUGHER * best.scatter))
-    unbeaten = (one for one in equals if not best.beats(one))
-    rival = next((one for one in unbeaten if best.distance(one) > _DIFFERENT), None)
+    rival = _rival(best, chain(others, _defocused(best) if disagreement <= ALIKE else ()))
     r_factor, excess = _misfit(best)
     photons = float(data.counts.sum() / best.support.sum())
     failure: str | None
-    if disagreement > ALIKE:
+    if not nearest:
+        failure = "no two starts agree, since there was only one; search from random ones too"
+    elif disagreement > ALIKE:
         failure = (
             f"no two starts agree, the nearest to the best differing by {disagreement:.0%}; "
             "try more rounds, or give a support or a start"
@@ -80,6 +82,20 @@ def judge(ranked: list[Candidate]) -> Verdict:
 def nearest_start(ranked: list[Candidate]) -> Candidate | None:
     best, *others = ranked
     return min((one for one in others if one.start != best.start), key=best.distance, default=None)
+
+
+def _rival(best: Candidate, others: Iterable[Candidate]) -> Candidate | None:
+    # A magnitude that is clearly more even does not fit by chance.
+    equals = (one for one in others if one.scatter < max(_NEARLY_EVEN, _ROUGHER * best.scatter))
+    unbeaten = (one for one in equals if not best.beats(one))
+    return next((one for one in unbeaten if best.distance(one) > _DIFFERENT), None)
+
+
+def _defocused(best: Candidate) -> Iterable[Candidate]:
+    """None, where the magnitude is too flat to be out of focus, or too rough to tell."""
+    is_free = best.data.support is None and not best.data.positive
+    if is_free and _FLAT < best.scatter < _NEARLY_EVEN:
+        yield from (Candidate(x, best.data, best.start) for x in refocused(best.data, best.x))
 
 
 def _misfit(one: Candidate) -> tuple[float, float]:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..arrays import power
+from .arrays import power
 
 _BODY, _SKIN = 0.77, 0.06  # the radius of a typical object, and how far that varies
 _SAMPLES = 20  # along each axis of such an object's array

@@ -98,6 +98,17 @@ def test_the_limit_divides_what_is_found_from_what_is_not():
         assert len(pf.reconstruct(seen, model="stars").companions) == count
 
 
+def test_a_spot_is_put_on_the_star():
+    parts = [(1, 0, of_disc(9)), (0.04, 0, of_disc(2, 2, -1.5))]
+    seen = observed(LIKE, parts, 0, np.where(LIKE.coverage.within(["vis2"]), 1e-3, 0.02))
+    result = pf.reconstruct(seen, model="surface")
+    north, west = result.image.offsets.reshape(2, -1)[:, result.stokes.argmax()]
+    pixel = result.image.pixel_mas
+    assert (-west * pixel, north * pixel) == pytest.approx((2, -1.5), abs=0.7)
+    assert (result.kind, result.companions) == ("surface", ())
+    assert result.limb_diameter_mas.value == pytest.approx(9, rel=0.03)
+
+
 def test_the_wrong_model_fails(young):
     assert "vary with" in pf.reconstruct(young[0].observation, model="stars").failure
 
@@ -240,6 +251,7 @@ def test_2004_contest(data):
 def test_pi_gruis(data):
     result = public(data, "pionier_piGru.oifits")
     assert result.chi2 < 3
+    assert not result.companions
     diameter = scores.disc_diameter(result.stokes[0], result.image.pixel_mas)
     assert diameter == pytest.approx(18.2, rel=0.05)
 

@@ -113,8 +113,8 @@ def add_reconstruct(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("for Stokes I").add_argument
     add(
         "--model",
-        choices=("auto", "stars", "image", "environment"),
-        help="stars alone, a free image, or a star in an environment (default: by the evidence)",
+        choices=("auto", "stars", "surface", "image", "environment"),
+        help="stars, one with spots, a free image, or a star in one (default: by the evidence)",
     )
     add("--no-companions", dest="companions", action="store_false", help="do not search for any")
     add(

@@ -30,6 +30,7 @@ PUBLIC = {
     "models.grid": ["Grid"],
     "models.instrument": ["Instrument"],
     "models.sky": ["AnalyticPart", "Part", "Sky"],
+    "models.surface": ["Surface"],
     "models.star": ["Star"],
     "models.prior": ["read_prior"],
     "reconstruction": ["reconstruct"],

@@ -23,6 +23,7 @@ from .models.disc import Background, Disc
 from .models.free_image import FreeImage
 from .models.sky import AnalyticPart
 from .models.star import Star
+from .models.surface import Surface
 from .result import Component, Estimate, FoundCompanion, Result
 
 _VEIL = 0.5  # the relative error of the dust in front of the star, which passes for the star
@@ -50,7 +51,7 @@ def result_of(stages: Stages, settings: dict[str, Any]) -> Result:
             estimate(lambda star=star, name=name: getattr(star, name))  # type: ignore[misc]
             for name in ("diameter_mas", "limb_diameter_mas")
         )
-        if sky.on_pixels:
+        if any(not isinstance(part, Surface) for part in sky.on_pixels):
             share = estimate(dust_share)
             if share.error is not None and isinstance(star, Star):
                 share = share._replace(error=math.hypot(share.error, _veiled(objective, star)))
@@ -117,7 +118,7 @@ def _with_colour(
                 light
             )
 
-        names = {Disc: "star", Companion: "companion", Background: "background"}
+        names = {Disc: "star", Companion: "companion", Background: "background", Surface: "spots"}
         name = next((x for kind, x in names.items() if isinstance(part, kind)), None)
         name = name or (result.kind if isinstance(part, FreeImage) else type(part).__name__)
         is_free = slope_of(part).requires_grad

@@ -76,10 +76,10 @@ def reconstruct(
     image, or its name. `loss` gives each residual's cost, and `callback(step, image)` follows the
     fit. `fit_offsets` widens the prior on the ratios' offsets to 30%.
 
-    Stokes I gets whichever has the most evidence of "stars", a free "image" and a star in an
-    "environment"; `model` may name one. Its channels are binned, and `companions` are sought. The
-    image may be given a `start`. A regulariser without a weight, or with "auto", gets one from the
-    data, and `sweep` shows that choice.
+    Stokes I gets whichever has the most evidence of "stars", a spotted "surface", a free "image"
+    and a star in an "environment"; `model` may name one. Its channels are binned, and `companions`
+    are sought. The image may be given a `start`. A regulariser without a weight, or with "auto",
+    gets one from the data, and `sweep` shows that choice.
 
     The grid defaults to one that suits the baselines. `samples` is the size of an ensemble that
     gives error maps, and an `executor` fits its batches side by side.

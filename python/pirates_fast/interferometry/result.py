@@ -25,6 +25,7 @@ _LOW_CHI2, _LOW_CHANCE = 0.5, 1e-3  # a fit below this χ²/N, and by more than 
 _NOTABLE_NOISE = 1.2  # over the errors
 _KINDS = {
     "stars": "stars alone",
+    "surface": "a spotted star",
     "image": "a free image",
     "environment": "a star in an environment",
 }
@@ -52,7 +53,7 @@ class FoundCompanion(NamedTuple):
 class Component(NamedTuple):
     """A part of a Stokes I sky."""
 
-    name: str  # star, companion, environment, image or background
+    name: str  # star, spots, companion, environment, image or background
     share: Estimate  # of all the flux, at the result's wavelength
     slope: Estimate  # d in (λ/λ₀)^d, over the spectrum of the star or of a free image
 
@@ -89,7 +90,7 @@ class Result:
     interrupted: bool = False
     sky: Sky | None = None  # the fitted model, which files do not keep
     # The rest are found only by a fit of Stokes I without a network.
-    kind: str | None = None  # of sky: stars, image or environment
+    kind: str | None = None  # of sky: stars, surface, image or environment
     evidence: dict[str, float] = field(default_factory=dict)  # −2 log of each kind's, over the best
     components: tuple[Component, ...] = ()
     environment: np.ndarray | None = None  # (n, n): the image without its stars

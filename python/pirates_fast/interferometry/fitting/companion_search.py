@@ -6,6 +6,7 @@ marginalised. Rings of trial places give the filter's real noise, and so the det
 """
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,8 @@ from .posterior import Unknowns, factorised, solve
 from .response import Response
 
 _THRESHOLD = 22.0  # in χ², beside the star; chance then finds a companion once in 1000 searches
+_CHANCE_MARGIN = -10.0  # pure noise passes it in about one search of ten
+_ABOVE_NEGATIVE = 2.0  # how much faster than the best negative peak the threshold rises
 _WIDEST, _UNKNOWN_VIEW = 340.0, 50.0  # λ/B: at most, and without bandwidths or apertures
 _SAMPLING = 3  # of the map, per λ/B
 _INNER = 2.5  # λ/B within which every place is tested exactly
@@ -82,11 +85,17 @@ class CompanionSearch:
     def needed(self, separation_mas: float) -> float:
         """The gain in χ² that makes a detection there, given what is left in the residuals.
 
-        Noise beyond the errors is known from only so many spectra, so its tail is Student's.
+        Noise beyond the errors is known from only so many spectra, so its tail is Student's. Faults
+        also mimic companions of negative flux, and a real one must stand well above those.
         """
         excess = float(np.interp(separation_mas, self._radii, self._noise)) - 1
         plain = float(threshold(separation_mas / self._resolution))
-        return plain + excess * self._spectra * math.expm1(plain / self._spectra)
+        of_noise = excess * self._spectra * math.expm1(plain / self._spectra)
+        return plain + max(of_noise, _ABOVE_NEGATIVE * (self._negative_margin - _CHANCE_MARGIN))
+
+    @cached_property
+    def _negative_margin(self) -> float:
+        return max((x.margin for x in self.candidates(1, sign=-1)), default=-math.inf)
 
     @property
     def limits(self) -> DetectionLimits:
@@ -94,13 +103,13 @@ class CompanionSearch:
         ratios = (sigmas * self._errors.quantile(0.9, 1)).clamp(max=1)
         return DetectionLimits(self._radii.double().numpy(), ratios.double().numpy())
 
-    def candidates(self, count: int) -> list[Candidate]:
+    def candidates(self, count: int, sign: int = 1) -> list[Candidate]:
         """The best places that lie apart, best first."""
         pixel = self._resolution / _SAMPLING
-        places = torch.cat([_square(round(_INNER * _SAMPLING)) * pixel, self._peaks(pixel)])
-        places = places[self._margins(places)[0].argsort(descending=True)[: 2 * _PEAKS]]
+        places = torch.cat([_square(round(_INNER * _SAMPLING)) * pixel, self._peaks(pixel, sign)])
+        places = places[self._margins(places, sign)[0].argsort(descending=True)[: 2 * _PEAKS]]
         places = (places[:, None] + _square(1) * pixel / 3).view(-1, 2)
-        margins, ratios = self._margins(places)
+        margins, ratios = self._margins(places, sign)
         found: list[Candidate] = []
         while len(found) < count and margins.max() > -math.inf:
             best = int(margins.argmax())
@@ -109,10 +118,10 @@ class CompanionSearch:
             margins[(places - places[best]).norm(dim=1) < 0.7 * self._resolution] = -math.inf
         return found
 
-    def _margins(self, places: Tensor) -> tuple[Tensor, Tensor]:
+    def _margins(self, places: Tensor, sign: int) -> tuple[Tensor, Tensor]:
         (sigmas, errors), radii = self._test(places), places.norm(dim=1)
         margins = sigmas**2 - threshold(radii / self._resolution)
-        is_allowed = (sigmas > 0) & (radii >= self.nearest_mas) & (radii <= self.radius_mas)
+        is_allowed = (sign * sigmas > 0) & (radii >= self.nearest_mas) & (radii <= self.radius_mas)
         return margins.where(is_allowed, -math.inf), sigmas * errors
 
     def _test(self, places: Tensor) -> tuple[Tensor, Tensor]:
@@ -128,14 +137,14 @@ class CompanionSearch:
         errors = torch.cat(powers).clamp(min=1e-6).rsqrt()
         return (torch.cat(pulls) * errors).float(), errors.float()
 
-    def _peaks(self, pixel: float) -> Tensor:
+    def _peaks(self, pixel: float, sign: int) -> Tensor:
         """The highest maxima of the matched filter."""
         half = math.ceil(self.radius_mas / pixel)
         axis = torch.arange(-half, half + 1) * pixel
         radii = torch.hypot(axis[:, None], axis)
         typical = np.interp(radii, self._radii, self._errors.median(1).values)
         sigmas = self._matched_filter(pixel, half) * torch.from_numpy(typical).float()
-        margins = sigmas.clamp(min=0) ** 2 - threshold(radii / self._resolution)
+        margins = (sign * sigmas).clamp(min=0) ** 2 - threshold(radii / self._resolution)
         margins[(radii < self.nearest_mas) | (radii > self.radius_mas)] = -math.inf
         middle, is_peak = margins[1:-1, 1:-1], margins[1:-1, 1:-1] > -math.inf
         for side in margins[2:, 1:-1], margins[:-2, 1:-1], margins[1:-1, 2:], margins[1:-1, :-2]:

@@ -14,6 +14,7 @@ from ..models.free_image import FreeImage
 from ..models.grid import MAX_CELLS, MAX_SIZE, Grid
 from ..models.instrument import Instrument
 from ..models.sky import Sky
+from ..models.surface import Surface
 from .chromatic import ChromaticObjective
 from .companion_search import DetectionLimits
 from .likelihood import Loss
@@ -24,7 +25,7 @@ from .stages import Stages, first_setup
 from .sweep import SweepPoint
 from .weights import Sweep, regularised, sweep_smoothness
 
-KINDS = "auto", "stars", "image", "environment"
+KINDS = "auto", "stars", "surface", "image", "environment"
 _USUAL_STEPS = 1500  # for the bar of progress
 _CONTENDER = 300.0  # χ² behind the best sky, within which another field or envelope may yet win
 _WIDEST_SCALE = 1.5  # of the prior on the scale of V², over its first spread
@@ -45,8 +46,8 @@ class IntensitySettings:
     fixed_field: bool
 
     def __post_init__(self) -> None:
-        if self.model == "stars" and self.needs_image:
-            raise InputError("stars alone have no image to start from, regularise or sweep")
+        if self.model in ("stars", "surface") and self.needs_image:
+            raise InputError("stars and surfaces have no image to start from, regularise or sweep")
 
     @property
     def needs_image(self) -> bool:
@@ -86,6 +87,12 @@ class IntensityStages(Stages):
             self._own(settings.model) if isinstance(settings.model, Sky) else self.skies.star()
         )
 
+    def image(self, objective: Objective | None = None) -> StokesImage:
+        """A dark spot's pixels can overlap the limb's, and dip below zero there."""
+        image = super().image(objective)
+        light = image.stokes.clip(0)
+        return replace(image, stokes=light / light.sum()) if image.stokes.min() < 0 else image
+
     def leave_unfitted(self) -> None:
         """Stage 1 is the start of the image that was asked for."""
         if self.settings.model in ("auto", "image"):
@@ -121,7 +128,8 @@ class IntensityStages(Stages):
             best, swept = regularised(skies, best, settings.regularisers, settings.sweep)
         elif settings.sweep and any(best.sky.each(FreeImage)):
             swept = sweep_smoothness(skies, best)
-        self.limits = best.search.limits if settings.companions else None
+        if settings.companions:
+            self.limits = self.limits or best.search.limits
         self._keep(best)
         self.weights = {name_of(penalty): weight for weight, penalty in best.objective.regularisers}
         for part in best.sky.each(FreeImage):
@@ -140,7 +148,11 @@ class IntensityStages(Stages):
         if may_be_stars and (kind == "stars" or stars.explains_data):
             return stars
         companions, starts = list(stars.sky.each(Companion)), []
-        if kind != "environment":
+        if may_be_stars or kind == "surface":
+            starts += filter(None, [skies.spotted_star(stars)])
+        if kind == "surface" and not starts:
+            raise InputError("the star is too small for these baselines to resolve its surface")
+        if kind in ("auto", "image"):
             starts.append(skies.free_image(companions))
         if kind == "environment" or (kind == "auto" and skies.shows_a_star):
             starts.append(skies.star_in_environment(companions, near=False))
@@ -151,10 +163,18 @@ class IntensityStages(Stages):
             fits.append(skies.fit(start, IMAGE))
             self._keep(min(fits, key=lambda fit: fit.cost))
         bar = min(fit.cost for fit in fits) + _CONTENDER
-        fits = [skies.improved(x) if x.sky.on_pixels and x.cost < bar else x for x in fits]
+        fits = [
+            skies.improved(x) if any(x.sky.each(FreeImage)) and x.cost < bar else x for x in fits
+        ]
         fits.sort(key=lambda fit: fit.cost)
         self.costs = {kind_of(fit.sky): fit.cost - fits[0].cost for fit in reversed(fits)}
         best = skies.fit(fits[0].objective, POLISH, fits[0].first)
+        # Spots cannot draw faint light off the limb, so a companion would stand in for it.
+        for rival in fits if kind_of(best.sky) == "surface" else ():
+            is_judge = kind_of(rival.sky) == "image" and settings.companions
+            if is_judge and len(self._searched(rival).separations) == len(rival.separations):
+                self.limits = rival.search.limits
+                return best
         return self._searched(best) if best.sky.on_pixels else best
 
     def _searched(self, fit: Fit) -> Fit:
@@ -192,4 +212,6 @@ class IntensityStages(Stages):
 def kind_of(sky: Sky) -> str:
     if not sky.on_pixels:
         return "stars"
+    if any(sky.each(Surface)) and not any(sky.each(FreeImage)):
+        return "surface"
     return "environment" if any(sky.each(Disc)) else "image"

@@ -17,6 +17,7 @@ from ..models.free_image import FreeImage, half_light_radius, modes_across
 from ..models.grid import Grid
 from ..models.instrument import Instrument
 from ..models.sky import Setup, Sky
+from ..models.surface import Surface
 from .chromatic import ChromaticObjective
 from .companion_search import Candidate, CompanionSearch, threshold
 from .gauss_newton import Report, Rounds, fit_gauss_newton
@@ -39,6 +40,8 @@ _MUCH_BACKGROUND = 0.1  # of the flux; it too widens the field
 _GAUSSIAN, _WINGED = 8.0, 1.25  # the two envelopes' wings
 _LEAST_STAR = 0.03  # of the flux, for a star to be tried in an environment
 _IMAGE_CHOICES = 24.0  # χ²: an image's field, radius, flux and spread are each one of some 20
+_LEAST_SURFACE = 0.7  # λ/B across, for a star to be tried with spots
+_SURFACE_SAMPLING = 6  # pixels to λ/B
 _SLACK = 3.0  # standard deviations of χ² by which a sky that explains the data may miss them
 
 
@@ -153,6 +156,17 @@ class Skies:
         image.start(replace(self.setup, grid=grid))
         return self.objective([image, Background(), *beyond(companions, grid)], grid)
 
+    def spotted_star(self, stars: Fit) -> ChromaticObjective | None:
+        """The same stars with spots on the first, if it is resolved."""
+        diameter = next(stars.sky.each(Disc)).limb_diameter_mas.item()
+        fringes = diameter / self.resolution
+        if not _LEAST_SURFACE < fringes < _WIDEST_FIELD:
+            return None
+        surface, size = Surface(diameter), max(17, math.ceil(_SURFACE_SAMPLING * fringes) | 1)
+        surface.start(self.setup)
+        grid = replace(self.setup.grid, pixel_mas=diameter / size, size=size)
+        return self.objective([*deepcopy(stars.sky.parts), surface], grid)
+
     @property
     def shows_a_star(self) -> bool:
         return bool(self.setup.star_diameter_mas) or self._halo[0] >= _LEAST_STAR
@@ -221,9 +235,15 @@ class Skies:
             best = min((self.fit(self._adding(fit, x), TRIAL) for x in found), key=lambda x: x.cost)
             best = self.fit(self._brightest_first(best.objective), POLISH, fit.first)
             separation = best.separations[-1]
-            is_apart = separation > best.search.nearest_mas
-            if not (is_apart and fit.misfit - best.misfit > best.search.needed(separation)):
+            needed = best.search.needed(separation)
+            if separation < best.search.nearest_mas or fit.misfit - best.misfit < needed:
                 break
+            if fit.sky.on_pixels:
+                # An image gains from further steps alone, so the sky without it gets as many.
+                again = self.objective(deepcopy(list(fit.sky.parts)), fit.objective.fit_grid)
+                fit = min(fit, self.fit(again, (*TRIAL, *POLISH), fit.first), key=lambda x: x.cost)
+                if fit.cost - best.cost + threshold(separation / self.resolution) < needed:
+                    break
             fit = best
         return fit
 

@@ -52,7 +52,7 @@ def write_result(result: Result, path: Path | str, overwrite: bool = False) -> N
     if result.excess_noise:
         primary.header["NOISE"] = json.dumps(result.excess_noise)
     if result.kind:
-        primary.header["SKY"] = result.kind, "stars, image or environment"
+        primary.header["SKY"] = result.kind, "stars, surface, image or environment"
         for key, figures in {"EVIDENCE": result.evidence, "WEIGHTS": result.weights}.items():
             primary.header[key] = json.dumps(figures)
         primary.header["FLOORS"] = json.dumps(result.fitted_errors)

@@ -64,7 +64,7 @@ def draw_limits(axes: Axes, result: Result) -> None:
         axes.plot(*found.T, "o", color="tab:red", label="found")
     axes.set(title="companions", xlabel="separation (mas)", ylabel="flux ratio")
     axes.yaxis.set_minor_formatter(NullFormatter())
-    axes.set_ylim(10 ** np.floor(np.log10(result.limits.ratio.min())), 1)
+    axes.set_ylim(10 ** np.floor(np.log10(result.limits.ratio.min() / 1.1)), 1.2)
     axes.legend(fontsize="small")
 
 

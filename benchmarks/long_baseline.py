@@ -1,4 +1,4 @@
-"""The figures of docs/long-baseline.md. They need PIRATES_TEST_DATA.
+"""The figures of docs/long-baseline-accuracy.md. They need PIRATES_TEST_DATA.
 
 python benchmarks/long_baseline.py [files] [young] [contest] [singles] [polaris] [ring] [search]
 
@@ -57,10 +57,10 @@ def files():
         print(f"{name}: {seconds:.1f} s, {megabytes:.0f} MB, {result}")
         if result.limb_diameter_mas:
             print(f"  limb-darkened diameter {result.limb_diameter_mas:.4g} mas")
-        elif name == "2004 contest":
+        if name == "2004 contest":
             truth = fits.getdata(DATA / "oifits/contest2004_data1_truth.fits")
             print(f"  contest error {scores.contest_error(*image, truth):.3f}")
-        else:
+        if name == "pi Gru":
             print(f"  {scores.disc_diameter(*image):.3g} mas across")
 
 
@@ -143,7 +143,7 @@ def ring():
 
 
 def search():
-    """AX Cir, on one process. PMOIRED's grid reaches 35 mas, in steps of λ/B; ours, over 90 mas."""
+    """AX Cir, on one process. PMOIRED's grids reach 35 mas, and the finer takes minutes."""
     import pmoired
 
     pf.reconstruct(read("NIRISS"))  # for the imports
@@ -151,13 +151,15 @@ def search():
     result = pf.reconstruct(observation, model="stars")
     print(f"pirates: {time.process_time() - start:.1f} CPU s; {result.summary}")
     model = {"*,ud": 0.8, "*,f": 1, "c,ud": 0.0, "c,f": 0.01, "c,x": 0, "c,y": 0}
-    with contextlib.redirect_stdout(io.StringIO()):
-        peer = pmoired.OI(paths("AX Cir"))
-        peer.setupFit({"obs": ["V2", "T3PHI"]})
-        start, grid = time.process_time(), {"grid": dict.fromkeys(("c,x", "c,y"), (-35, 35, 4))}
-        peer.gridFit(grid, model=model, doNotFit=["*,f", "c,ud"], multi=False)
-    best = {key: round(float(peer.bestfit["best"][key]), 3) for key in ("c,x", "c,y", "c,f")}
-    print(f"PMOIRED: {time.process_time() - start:.1f} CPU s; {best}")
+    for step in 16, 4:
+        with contextlib.redirect_stdout(io.StringIO()):
+            peer = pmoired.OI(paths("AX Cir"))
+            peer.setupFit({"obs": ["V2", "T3PHI"]})
+            grid = {"grid": dict.fromkeys(("c,x", "c,y"), (-35, 35, step))}
+            start = time.process_time()
+            peer.gridFit(grid, model=model, doNotFit=["*,f", "c,ud"], multi=False)
+        best = {key: round(float(peer.bestfit["best"][key]), 3) for key in ("c,x", "c,y", "c,f")}
+        print(f"PMOIRED, steps of {step} mas: {time.process_time() - start:.1f} CPU s; {best}")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 python benchmarks/reconstruction.py [--scenes 6] [--prior FILE]
 
-With PIRATES_TEST_DATA set, it also runs the RADMC-3D scenes, and VAMPIRES and OIFITS files.
+With PIRATES_TEST_DATA set, it also runs the RADMC-3D scenes and the VAMPIRES files.
 """
 
 import argparse
@@ -87,29 +87,6 @@ def vampires_cases(data):
         )
 
 
-def public_files(folder, data):
-    truth = fits.getdata(data / "oifits/contest2004_data1_truth.fits")
-
-    def binary(radius_mas):
-        return "mas, degrees, ratio", lambda *image: scores.companion(*image, radius_mas)
-
-    measures = {
-        "contest2004_data1.oifits": ("error", lambda *image: scores.contest_error(*image, truth)),
-        "pionier_piGru.oifits": ("diameter", scores.disc_diameter),
-        "pionier_alphaCenA.fits": ("diameter", scores.disc_diameter),
-        "contest2008_binary.oifits": binary(1.5),
-        "niriss_amical_simbinary.oifits": binary(70),
-        "pionier_AXCir.oifits --pixel 0.67mas --size 112": binary(3),
-    }
-    for name, (label, measure) in measures.items():
-        file, *options = name.split()
-        hdus, seconds, megabytes = run(folder, data / "oifits" / file, *options)
-        header = hdus[0].header
-        cost = f"{seconds:.1f} s, {megabytes:.0f} MB"
-        value = np.round(measure(hdus[0].data[0].astype(float), header["CDELT2"] * 3600e3), 3)
-        print(f"{name}: {label} {value}, χ²/N {header['CHI2']:.2f}, {cost}")
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scenes", type=int, default=6)
@@ -122,6 +99,5 @@ if __name__ == "__main__":
             data = Path(os.environ["PIRATES_TEST_DATA"])
             dusty_stars(folder, radmc_cases(data), options.prior)
             dusty_stars(folder, vampires_cases(data), options.prior)
-            public_files(folder, data)
         if options.scenes:
             dusty_stars(folder, own_cases(folder, options.scenes), options.prior)

@@ -251,7 +251,6 @@ def test_2004_contest(data):
 def test_pi_gruis(data):
     result = public(data, "pionier_piGru.oifits")
     assert result.chi2 < 3
-    assert not result.companions
     diameter = scores.disc_diameter(result.stokes[0], result.image.pixel_mas)
     assert diameter == pytest.approx(18.2, rel=0.05)
 

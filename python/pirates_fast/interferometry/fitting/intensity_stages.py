@@ -128,8 +128,7 @@ class IntensityStages(Stages):
             best, swept = regularised(skies, best, settings.regularisers, settings.sweep)
         elif settings.sweep and any(best.sky.each(FreeImage)):
             swept = sweep_smoothness(skies, best)
-        if settings.companions:
-            self.limits = self.limits or best.search.limits
+        self.limits = best.search.limits if settings.companions else None
         self._keep(best)
         self.weights = {name_of(penalty): weight for weight, penalty in best.objective.regularisers}
         for part in best.sky.each(FreeImage):
@@ -147,7 +146,8 @@ class IntensityStages(Stages):
         may_be_stars = kind in ("auto", "stars") and not settings.needs_image
         if may_be_stars and (kind == "stars" or stars.explains_data):
             return stars
-        companions, starts = list(stars.sky.each(Companion)), []
+        companions = list(stars.sky.each(Companion))
+        starts: list[ChromaticObjective] = []
         if may_be_stars or kind == "surface":
             starts += filter(None, [skies.spotted_star(stars)])
         if kind == "surface" and not starts:
@@ -169,13 +169,13 @@ class IntensityStages(Stages):
         fits.sort(key=lambda fit: fit.cost)
         self.costs = {kind_of(fit.sky): fit.cost - fits[0].cost for fit in reversed(fits)}
         best = skies.fit(fits[0].objective, POLISH, fits[0].first)
-        # Spots cannot draw faint light off the limb, so a companion would stand in for it.
-        for rival in fits if kind_of(best.sky) == "surface" else ():
-            is_judge = kind_of(rival.sky) == "image" and settings.companions
-            if is_judge and len(self._searched(rival).separations) == len(rival.separations):
-                self.limits = rival.search.limits
-                return best
-        return self._searched(best) if best.sky.on_pixels else best
+        found = self._searched(best) if best.sky.on_pixels else best
+        rivals = [fit for fit in fits if kind_of(fit.sky) == "image"]
+        if kind_of(best.sky) == "surface" and rivals and found.separations[len(best.separations) :]:
+            # Spots cannot draw faint light off the limb, so a companion may stand in for it.
+            seen, new = self._searched(rivals[0]).separations, found.separations[-1]
+            return found if any(abs(x - new) < skies.resolution / 2 for x in seen) else best
+        return found
 
     def _searched(self, fit: Fit) -> Fit:
         return self.skies.with_companions(fit) if self.settings.companions else fit

@@ -40,6 +40,7 @@ def judge(ranked: list[Candidate]) -> Verdict:
     rival = _rival(best, chain(others, _defocused(best) if disagreement <= ALIKE else ()))
     r_factor, excess = _misfit(best)
     photons = float(data.counts.sum() / best.support.sum())
+    hidden = hidden_speckles(data, best.support)
     failure: str | None
     if not nearest:
         failure = "no two starts agree, since there was only one; search from random ones too"
@@ -65,14 +66,15 @@ def judge(ranked: list[Candidate]) -> Verdict:
             f"the object misses the amplitudes by {excess:.0%} beyond their noise; look at the "
             "residuals for what to mask, or try more rounds"
         )
-    elif (hidden := hidden_speckles(data, best.support)) > _MOST_HIDDEN:
+    elif hidden > _MOST_HIDDEN:
         failure = (
             f"the mask hides the middle {hidden:.0f} speckles, which set the object's body; "
             "measure them, with a smaller beamstop"
         )
     else:
         failure = ambiguity(best.x, best.support)
-    if axes := _undersampled_axes(best, bool(failure)):
+    # So wide a mask spreads the autocorrelation, and lets a wrong object fill its array.
+    if hidden <= _MOST_HIDDEN and (axes := _undersampled_axes(best, bool(failure))):
         cause = f"too little oversampling along axis {' and '.join(map(str, axes))}"
         remedy = "bin less, or measure with finer steps or a farther detector"
         failure = f"{cause}{', or noise alone' * bool(failure)}; {remedy}"

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 from astropy.io import fits
-from pirates_fast.interferometry.training.augment import square_symmetry, transform_stokes
 from scipy.special import j1
 
 from oracle import MAS, random_stokes
 from pirates_fast import StokesObservables
 from pirates_fast.common.units import wrap
+from pirates_fast.interferometry.models.symmetries import square_symmetry, transform_stokes
 
 SCENES = [
     "bipolar",

@@ -37,7 +37,10 @@ def select(
 
 def by_filter(observation: Observation) -> dict[float, Observation]:
     """An observation for each filter or spectral channel, by its mean wavelength in metres."""
-    colours, labels = observation.coverage.column("wavelength"), _filters(observation.coverage)
+    colours, labels = (
+        observation.coverage.column("wavelength"),
+        filter_numbers(observation.coverage),
+    )
     if (count := labels.max() + 1) > _MOST_FILTERS:
         raise InputError(
             f"there are {count} channels, and the limit for separate images is {_MOST_FILTERS}; "
@@ -100,7 +103,7 @@ def date_span(coverage: Coverage) -> str | None:
     return " to ".join(dict.fromkeys(ends))
 
 
-def _filters(coverage: Coverage) -> np.ndarray:
+def filter_numbers(coverage: Coverage) -> np.ndarray:
     """Each measurement's filter, from 0. Tables of one channel differ slightly between nights."""
     colours, first, inverse = np.unique(coverage.column("wavelength"), True, True)
     reach = colours * (1 + 1e-6) + coverage.column("bandwidth")[first] / 3
@@ -116,7 +119,7 @@ def _at(coverage: Coverage, entry: Any) -> np.ndarray:
     if len(ends) == 2:
         keep = (colours >= ends.min() * (1 - 1e-6)) & (colours <= ends.max() * (1 + 1e-6))
     else:
-        nearest, labels = abs(colours - ends.item()).argmin(), _filters(coverage)
+        nearest, labels = abs(colours - ends.item()).argmin(), filter_numbers(coverage)
         reach = max(coverage.column("bandwidth")[nearest] / 2, 0.01 * colours[nearest])
         keep = (labels == labels[nearest]) & (abs(colours[nearest] - ends.item()) <= reach)
     if not keep.any():

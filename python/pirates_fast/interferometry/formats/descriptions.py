@@ -9,7 +9,7 @@ import numpy as np
 from ...common.errors import InputError, reading
 from ..data.masks import bundled_masks
 from ..data.observation import Coverage, Observation
-from ..data.selection import by_filter, date_span, wavelength_span
+from ..data.selection import date_span, filter_numbers, wavelength_span
 from .fits_files import open_fits
 from .images import image_of, pixel_steps_mas, read_views
 from .observations import read_observation
@@ -54,7 +54,8 @@ def describe_observation(observation: Observation) -> list[str]:
     coverage = observation.coverage
     counts = ", ".join(f"{len(samples)} {name}" for name, samples in coverage.blocks.items())
     errors = "without errors" if observation.errors is None else "with errors"
-    when = [f"{wavelength_span(coverage)} in {_count(len(by_filter(observation)), 'channel')}"]
+    channels = int(filter_numbers(coverage).max()) + 1
+    when = [f"{wavelength_span(coverage)} in {_count(channels, 'channel')}"]
     return [
         f"{counts}; {errors}{'' if observation.correlation is None else ' and correlations'}",
         "; ".join(when + list(filter(None, [date_span(coverage)]))),

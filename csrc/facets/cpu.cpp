@@ -29,19 +29,6 @@ PIRATES_SHARED Complex product(const Complex& a, const Complex& b) {
 
 PIRATES_SHARED Complex conjugate(const Complex& a) { return {a.re, -a.im}; }
 
-struct Line {
-  using Element = Complex;
-  Complex* data;
-
-  template <class Body>
-  [[gnu::flatten]] void each(int outer, int inner, const Body body) const {
-    Complex* const line = data;
-    for (int o = 0; o < outer; ++o) {
-      for (int i = 0; i < inner; ++i) body(o, i, line);
-    }
-  }
-};
-
 // One vector of starts, in one thread's scratch.
 class Starts {
  public:
@@ -246,7 +233,7 @@ class Starts {
       const Complex& from = at[(Inverse ? order[k] : k) * step];
       own[k].re = from.re, own[k].im = from.im;
     }
-    magnitude::all_stages<Inverse>(job.axes[axis].fft, Line{own});
+    magnitude::all_stages<Inverse>(job.axes[axis].fft, Tile<float>{own});
     for (int k = 0; k < count; ++k) {
       Complex& to = at[(Inverse ? k : order[k]) * step];
       to.re = own[k].re, to.im = own[k].im;

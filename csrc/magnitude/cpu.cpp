@@ -19,20 +19,6 @@ constexpr int64_t kPixelsPerThread = 8192;  // fewer do not repay waking one
 constexpr int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
 constexpr int64_t tiles_in(int64_t count, int64_t tile) { return (count + tile - 1) / tile; }
 
-template <class T>
-struct Tile {
-  using Element = typename Lanes<T>::Element;
-  Element* line;
-
-  template <class Body>
-  [[gnu::flatten]] void each(int outer, int inner, const Body body) const {
-    Element* const data = line;
-    for (int o = 0; o < outer; ++o) {
-      for (int i = 0; i < inner; ++i) body(o, i, data);
-    }
-  }
-};
-
 // Who does what, and where in the scratch. Each crew of threads takes one object at a time.
 // Sizes count complex vectors; the odd ones added keep strides off the same cache sets.
 template <class T>

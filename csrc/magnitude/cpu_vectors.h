@@ -91,4 +91,19 @@ struct Lanes {
   }
 };
 
+// A vector of lines, as line_transform.h takes it.
+template <class T>
+struct Tile {
+  using Element = typename Lanes<T>::Element;
+  Element* line;
+
+  template <class Body>
+  [[gnu::flatten]] void each(int outer, int inner, const Body body) const {
+    Element* const data = line;
+    for (int o = 0; o < outer; ++o) {
+      for (int i = 0; i < inner; ++i) body(o, i, data);
+    }
+  }
+};
+
 }  // namespace pirates::PIRATES_ISA

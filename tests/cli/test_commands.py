@@ -66,6 +66,7 @@ def test_observe_then_reconstruct(pirates):
         assert header["CHI2"] == pytest.approx(np.average(square, weights=table["COUNT"]), rel=1e-7)
         blocks = [square[part].mean() for part in seen.coverage.slices.values()]
         assert hdus["CHI2"].data["CHI2"] == pytest.approx(blocks, rel=1e-7)
+        # MODEL is of the analytic star, so the written pixels match it only within the errors.
         of_pixels = direct_sum(torch.from_numpy(cube), seen.coverage, 3.0).numpy()
         assert np.median(abs(seen.residuals(of_pixels)) / seen.errors) < 1
         assert (header["DETECTED"], header["STARKIND"]) == (True, "uniform disc")

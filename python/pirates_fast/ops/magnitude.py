@@ -1,6 +1,5 @@
 """The oversampled Fourier magnitude loss as a differentiable torch function, and its projection."""
 
-import weakref
 from itertools import zip_longest
 from typing import Any
 
@@ -16,12 +15,10 @@ from .backends import TWIN, choose_backend
 from .magnitude_native import Mix, NativeMagnitude, lanes_on
 from .magnitude_plan import plan_axes
 from .magnitude_twin import MagnitudeTwin
+from .registry import define, enrol, owner_of
 
 LEAST_BACKGROUND = 1e-9  # of the mean intensity: keeps the Poisson likelihood finite
 GRADIENT: Mix = (0.0, 2.0, 0.0, 0.0)
-
-# Compiled graphs cannot hold Python objects, so their op names a MagnitudeLoss by its id.
-_LOSSES: "weakref.WeakValueDictionary[int, MagnitudeLoss]" = weakref.WeakValueDictionary()
 
 
 class MagnitudeLoss:
@@ -58,8 +55,7 @@ class MagnitudeLoss:
     def _register(self) -> None:
         self._natives: dict[tuple[Any, ...], NativeMagnitude | None] = {}
         self._twins: dict[tuple[torch.dtype, torch.device], MagnitudeTwin] = {}
-        self._id = id(self)
-        _LOSSES[self._id] = self
+        self._id = enrol(self)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_natives": {}, "_twins": {}}
@@ -251,14 +247,11 @@ class _Compiled(torch.autograd.Function):
 
 
 def _forward(x: Tensor, owner: int, rank: int) -> tuple[Tensor, Tensor]:
-    return _LOSSES[owner].loss_and_gradient(x)
+    return owner_of(owner).loss_and_gradient(x)
 
 
 def _fake_forward(x: Tensor, owner: int, rank: int) -> tuple[Tensor, Tensor]:
     return x.new_empty(x.shape[:-rank], dtype=x.dtype.to_real()), x.new_empty(x.shape)
 
 
-_LIBRARY = torch.library.Library("pirates_fast", "FRAGMENT")
-_LIBRARY.define("magnitude(Tensor x, int owner, int rank) -> (Tensor, Tensor)")
-_LIBRARY.impl("magnitude", _forward, "CompositeExplicitAutograd")
-torch.library.register_fake("pirates_fast::magnitude", _fake_forward, lib=_LIBRARY)
+define("magnitude(Tensor x, int owner, int rank) -> (Tensor, Tensor)", _forward, _fake_forward)

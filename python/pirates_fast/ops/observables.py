@@ -1,6 +1,5 @@
 """The observables kernel as a differentiable torch function."""
 
-import weakref
 from typing import Any
 
 import torch
@@ -13,9 +12,7 @@ from .backends import TWIN, choose_backend, launch_on
 from .fringes import Fringes
 from .observables_plan import build_tables
 from .observables_twin import ObservablesTwin
-
-# Compiled graphs cannot hold Python objects, so their ops name an ObservablesOp by its id.
-_OPS: "weakref.WeakValueDictionary[int, ObservablesOp]" = weakref.WeakValueDictionary()
+from .registry import define, enrol, owner_of
 
 
 class ObservablesOp:
@@ -30,8 +27,7 @@ class ObservablesOp:
         self._natives: dict[tuple[torch.dtype, torch.device], _Native] = {}
         self._twins: dict[tuple[torch.dtype, torch.device], ObservablesTwin] = {}
         self._backends = {torch.device("cpu"): choose_backend(torch.device("cpu"), backend)}
-        self._id = id(self)
-        _OPS[self._id] = self
+        self._id = enrol(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         planes, *size = self.image_shape
@@ -178,12 +174,12 @@ class _Compiled(torch.autograd.Function):
 
 
 def _forward(stokes: Tensor, op: int, outputs: int, spectrum_size: int) -> tuple[Tensor, Tensor]:
-    _OPS[op].check(stokes)
-    return _OPS[op].native(stokes).forward(stokes)
+    owner_of(op).check(stokes)
+    return owner_of(op).native(stokes).forward(stokes)
 
 
 def _backward(gradient: Tensor, spectrum: Tensor, op: int, image_shape: list[int]) -> Tensor:
-    owner, batch = _OPS[op], gradient.shape[:-1]
+    owner, batch = owner_of(op), gradient.shape[:-1]
     found = gradient.shape[-1:], spectrum.shape, gradient.type(), gradient.device
     wanted = (owner._outputs,), (batch.numel(), owner._spectrum_size), spectrum.type()
     if found != (*wanted, spectrum.device) or spectrum.layout != torch.strided:
@@ -202,12 +198,13 @@ def _fake_backward(gradient: Tensor, spectrum: Tensor, op: int, image_shape: lis
     return spectrum.new_empty((*gradient.shape[:-1], *image_shape))
 
 
-_LIBRARY = torch.library.Library("pirates_fast", "FRAGMENT")
-_LIBRARY.define("observables(Tensor stokes, int op, int outputs, int size) -> (Tensor, Tensor)")
-_LIBRARY.define(
-    "observables_vjp(Tensor gradient, Tensor spectrum, int op, SymInt[] shape) -> Tensor"
+define(
+    "observables(Tensor stokes, int op, int outputs, int size) -> (Tensor, Tensor)",
+    _forward,
+    _fake_forward,
 )
-_LIBRARY.impl("observables", _forward, "CompositeExplicitAutograd")
-_LIBRARY.impl("observables_vjp", _backward, "CompositeExplicitAutograd")
-torch.library.register_fake("pirates_fast::observables", _fake_forward, lib=_LIBRARY)
-torch.library.register_fake("pirates_fast::observables_vjp", _fake_backward, lib=_LIBRARY)
+define(
+    "observables_vjp(Tensor gradient, Tensor spectrum, int op, SymInt[] shape) -> Tensor",
+    _backward,
+    _fake_backward,
+)

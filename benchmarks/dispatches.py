@@ -12,21 +12,13 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 aten = torch.ops.aten
-_NO_KERNEL = {
-    aten.empty,
-    aten.empty_like,
-    aten.empty_strided,
-    aten.new_empty,
-    aten.new_empty_strided,
-    aten._unsafe_view,
-}
 _TO_THE_HOST = {Tensor.tolist, Tensor.numpy, Tensor.__array__}
 
 
 class Dispatches(TorchDispatchMode):
     """Within `with Dispatches() as seen`, notes this thread's torch ops, backward passes included.
 
-    Views and bare allocations are no kernels, and the extension's own launches are not seen.
+    Every op but a view counts as a kernel. The extension's own launches are not seen.
     """
 
     def __init__(self) -> None:
@@ -58,13 +50,11 @@ class Dispatches(TorchDispatchMode):
         return op(*args, **(kwargs or {}))
 
     def note(self, op: Any, args: Any, kwargs: dict[str, Any]) -> None:
-        if op.overloadpacket is aten.lift_fresh:
-            self.uploads += 1
-        elif torch.Tag.data_dependent_output in op.tags:
-            self.scalars += 1
-        elif not op.is_view and op.overloadpacket not in _NO_KERNEL:
+        self.uploads += op.overloadpacket is aten.lift_fresh
+        self.scalars += torch.Tag.data_dependent_output in op.tags
+        self.arrays += _shape_depends_on_values(op, args)
+        if not op.is_view:
             self.ops[op.overloadpacket.__name__] += 1
-            self.arrays += _shape_depends_on_values(op, args)
 
 
 def _shape_depends_on_values(op: Any, args: Any) -> bool:

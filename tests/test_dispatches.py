@@ -11,8 +11,8 @@ def test_kernels_of_both_passes_are_counted_but_not_views():
     with Dispatches() as seen:
         torch.autograd.grad(x.view(2, 2).T.sin(), x, cotangent.T)
         torch.empty(3)
-    assert seen.ops == {"sin": 1, "cos": 1, "mul": 1}
-    assert (seen.kernels, seen.read_backs, seen.uploads) == (3, 0, 0)
+    assert seen.ops == {"sin": 1, "cos": 1, "mul": 1, "empty": 1}
+    assert (seen.kernels, seen.read_backs, seen.uploads) == (4, 0, 0)
 
 
 def test_every_way_to_the_host_is_counted():

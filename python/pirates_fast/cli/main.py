@@ -1,6 +1,8 @@
 """The entry point: runs a command, and turns what goes wrong into one line and an exit code."""
 
+import atexit
 import gc
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -16,6 +18,7 @@ _COMMANDS = {
     "strain": ("strain",),
     "simulation": ("observe", "scatter", "evaluate", "probes", "train"),
 }
+_OBJECTS_PER_COLLECTION = 700_000  # a whole command with one figure makes fewer
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -45,8 +48,16 @@ def _run_command(arguments: Sequence[str] | None) -> int:
 def run() -> None:
     """The `pirates` program."""
     # Importing torch makes hosts of lasting objects, which the collector would search many times
-    # over, and again at exit. Together that takes a second.
-    gc.set_threshold(200_000)
-    status = main()
-    gc.freeze()
-    sys.exit(status)
+    # over, and the interpreter would dismantle at exit. Together that takes a second.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    statuses: list[int] = []
+    atexit.register(_leave, statuses)  # the first to register is the last to run
+    statuses.append(main())
+    sys.exit(statuses[0])
+
+
+def _leave(statuses: list[int]) -> None:
+    """End the process at once, if the command has returned."""
+    if statuses:
+        print(end="", flush=True)
+        os._exit(statuses[0])

@@ -1,5 +1,6 @@
 """The figure of a pattern, and panels of 2D or 3D arrays."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
-from ...common.figures import save_figure
+from ...common.figures import add_panels, colour_bar, new_figure, save_figure
 from ..pattern import Pattern
 
 
@@ -21,18 +22,23 @@ class Panel(NamedTuple):
     sizes: tuple[float | None, ...] = ()  # of a pixel along each axis, in metres
 
 
-def plot_pattern(pattern: Pattern, path: Path | str, overwrite: bool = False) -> None:
-    """Save the pattern with its masked pixels in grey; in 3D, three slices and three sums."""
-    rank = len(pattern.shape)
-    figure = Figure(figsize=(15, 9) if rank == 3 else (9, 8), layout="constrained")
-    grid = figure.subplots(rank - 1, 3 if rank == 3 else 1, squeeze=False)
-    draw_cuts(list(grid[0]), intensities("pattern", pattern.intensity, pattern.mask))
-    for axis, axes in enumerate(grid[1]) if rank == 3 else ():
+def plot_pattern(
+    pattern: Pattern, path: Path | str | None = None, overwrite: bool = False
+) -> Figure:
+    """Draw, and with a path save, the pattern with its masked pixels in grey; in 3D, three slices
+    and three sums."""
+    rows, columns, side = (2, 3, 3.5) if len(pattern.shape) == 3 else (1, 1, 7)
+    title = pattern.name, *pattern.notes[:1]
+    figure = new_figure(columns * (side + 1.7), rows * (side + 0.95), title)
+    grid = add_panels(figure, (rows, columns), (0.85, 0.6), (side, side), (1.7, 0.95))
+    draw_cuts(grid[0], intensities("pattern", pattern.intensity, pattern.mask))
+    for axis, axes in enumerate(grid[1]) if rows == 2 else ():
         panel = intensities(
             f"sum along axis {axis}", pattern.intensity.sum(axis), pattern.mask.all(axis)
         )
         _draw(axes, panel, panel.values, [other for other in range(3) if other != axis])
-    save_figure(figure, "\n".join([pattern.name, *pattern.notes[:1]]), path, overwrite)
+        _add_key(axes, panel)
+    return save_figure(figure, path, overwrite)
 
 
 def intensities(title: str, intensity: np.ndarray, mask: np.ndarray) -> Panel:
@@ -43,14 +49,21 @@ def intensities(title: str, intensity: np.ndarray, mask: np.ndarray) -> Panel:
     )
 
 
-def draw_cuts(column: list[Axes], panel: Panel) -> None:
-    """The whole of a 2D array, or the three planes through the middle of a 3D one."""
+def draw_cuts(panels: Sequence[Axes] | np.ndarray, panel: Panel) -> None:
+    """The whole of a 2D array, or the three planes through the middle of a 3D one. The first has
+    the title and the scale of all."""
     if panel.values.ndim == 2:
-        _draw(column[0], panel, panel.values, [0, 1])
-        return
-    for cut, axes in enumerate(column):
-        plane = panel.values.take(panel.values.shape[cut] // 2, cut)
-        _draw(axes, panel, plane, [axis for axis in range(3) if axis != cut])
+        _draw(panels[0], panel, panel.values, [0, 1])
+    else:
+        for cut, axes in enumerate(panels):
+            plane = panel.values.take(panel.values.shape[cut] // 2, cut)
+            _draw(axes, panel, plane, [axis for axis in range(3) if axis != cut])
+    _add_key(panels[0], panel)
+
+
+def _add_key(axes: Axes, panel: Panel) -> None:
+    axes.set_title(panel.title)
+    colour_bar(axes.images[0], axes.inset_axes((1.03, 0, 0.05, 1)))
 
 
 def _draw(axes: Axes, panel: Panel, plane: np.ndarray, shown: list[int]) -> None:
@@ -61,7 +74,7 @@ def _draw(axes: Axes, panel: Panel, plane: np.ndarray, shown: list[int]) -> None
         for n, step in zip(plane.shape, steps, strict=True)
     )
     colours = colormaps[panel.colours].with_extremes(bad="0.6")
-    image = axes.imshow(
+    axes.imshow(
         plane,
         colours,
         panel.norm,
@@ -69,7 +82,4 @@ def _draw(axes: Axes, panel: Panel, plane: np.ndarray, shown: list[int]) -> None
         interpolation="nearest",
         extent=(left, right, high, low),
     )
-    axes.set(
-        title=panel.title, ylabel=f"axis {shown[0]} ({unit})", xlabel=f"axis {shown[1]} ({unit})"
-    )
-    axes.figure.colorbar(image, ax=axes)
+    axes.set(ylabel=f"axis {shown[0]} ({unit})", xlabel=f"axis {shown[1]} ({unit})")

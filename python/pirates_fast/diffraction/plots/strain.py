@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from scipy import ndimage
 from skimage.measure import marching_cubes
 
-from ...common.figures import save_figure
+from ...common.figures import add_panels, colour_bar, new_figure, save_figure
 from ..analysis.strain import StrainMap
 
 _SHOWN = 0.98  # the quantile of a signed quantity's size at which its colours end
@@ -19,11 +19,14 @@ _MESH_SIDE = 64  # voxels; a finer surface is slow to draw, and looks no differe
 _PLANES = (2, 0, 1), (0, 2, 1), (1, 0, 2)  # the axis that is cut, and those across and upwards
 
 
-def plot_strain(found: StrainMap, path: Path | str, overwrite: bool = False) -> None:
-    """Save three slices each of the magnitude, displacement and strain, and the isosurface from
-    two sides, coloured by strain. Arrows show the scattering vector."""
-    figure = Figure(figsize=(18, 11), layout="constrained")
-    slices, surfaces = figure.subfigures(1, 2, squeeze=False, width_ratios=(2.2, 1))[0]
+def plot_strain(
+    found: StrainMap, path: Path | str | None = None, overwrite: bool = False
+) -> Figure:
+    """Draw, and with a path save, three slices each of the magnitude, displacement and strain, and
+    the isosurface from two sides, coloured by strain. Arrows show the scattering vector."""
+    title = found.name, "; ".join(found.report[2:]), found.failure
+    figure = new_figure(17, 10.4, title, bool(found.failure))
+    slices = add_panels(figure, (3, 3), (0.85, 0.6), (2.6, 2.6), (0.95, 0.85))
     percent = 100 * found.strain
     rows = {
         "magnitude": (found.magnitude, "viridis", Normalize(0, found.magnitude.max())),
@@ -34,16 +37,16 @@ def plot_strain(found: StrainMap, path: Path | str, overwrite: bool = False) -> 
         ),
         "strain (%)": (percent, "RdBu_r", _about(percent)),
     }
-    for row, (label, (values, name, norm)) in zip(slices.subplots(3, 3), rows.items(), strict=True):
+    for row, (label, (values, name, norm)) in zip(slices, rows.items(), strict=True):
         colours = ScalarMappable(norm, colormaps[name].with_extremes(bad="0.8"))
         for axes, plane in zip(row, _PLANES, strict=True):
             _draw_slice(axes, found, values, plane, colours)
-        slices.colorbar(colours, ax=row, label=label, shrink=0.9)
-    views = surfaces.subplots(2, subplot_kw={"projection": "3d", "computed_zorder": False})
-    _draw_surfaces(views, found, percent, colours)
-    title = [found.name, "; ".join(found.report[2:]), found.failure]
-    colour = "firebrick" if found.failure else "black"
-    save_figure(figure, "\n".join(filter(None, title)), path, overwrite, colour)
+        colour_bar(colours, row[-1].inset_axes((1.05, 0, 0.06, 1)), label=label)
+    views = add_panels(
+        figure, (2, 1), (11.8, 0.4), (4.7, 4.7), (0, 0.4), projection="3d", computed_zorder=False
+    )
+    _draw_surfaces(views[:, 0], found, percent, colours)
+    return save_figure(figure, path, overwrite)
 
 
 def _about(values: np.ndarray) -> Normalize:
@@ -101,5 +104,4 @@ def _draw_surfaces(
         axes.quiver(*np.full(3, -0.7 * reach), *arrow, color="crimson")
         axes.set(xlim=(-reach, reach), ylim=(-reach, reach), zlim=(-reach, reach))
         axes.set(xlabel="z (nm)", ylabel="x (nm)", zlabel="y (nm)", box_aspect=(1, 1, 1))
-        axes.locator_params(nbins=4)
         axes.view_init(elevation, azimuth)

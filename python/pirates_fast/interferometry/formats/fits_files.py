@@ -27,6 +27,13 @@ def write_fits(hdus: list, path: Path | str, overwrite: bool) -> None:
         fits.HDUList(hdus).writeto(temporary, checksum=True)
 
 
+def table_hdu(name: str, columns: list[fits.Column]) -> fits.BinTableHDU:
+    """`BinTableHDU.from_columns`, without its slow import of astropy's other tables."""
+    table = fits.BinTableHDU(name=name)
+    table.data = fits.FITS_rec.from_columns(columns)
+    return table
+
+
 def fits_text(text: str) -> str:
     """Text with backslash escapes for what FITS cannot hold."""
     return text.encode("unicode_escape").decode("ascii")

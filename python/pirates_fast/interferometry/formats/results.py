@@ -12,7 +12,7 @@ from ... import __version__
 from ...common.units import MAS_PER_DEGREE
 from ..data.observation import PHASE_BLOCKS
 from ..result import Result
-from .fits_files import fits_text, write_fits
+from .fits_files import fits_text, table_hdu, write_fits
 from .images import extension_hdu, image_hdu
 
 VERSION = 2
@@ -109,18 +109,18 @@ def _beam_cards(result: Result) -> list[tuple[str, Any, str]]:
 def _sky_tables(result: Result) -> Iterator[fits.BinTableHDU]:
     if result.companions or result.limits:
         columns = _estimate_columns(result.companions, COMPANION_COLUMNS)
-        yield fits.BinTableHDU.from_columns(columns, name="COMPANIONS")
+        yield table_hdu("COMPANIONS", columns)
     if limits := result.limits:
         columns = [
             fits.Column("SEP", "D", "mas", array=limits.separation_mas),
             fits.Column("RATIO", "D", array=limits.ratio),
         ]
-        yield fits.BinTableHDU.from_columns(columns, name="LIMITS")
+        yield table_hdu("LIMITS", columns)
     if result.components:
         names = [fits_text(part.name) for part in result.components]
         columns = [fits.Column("NAME", f"{max(map(len, names))}A", array=names)]
         columns += _estimate_columns([part[1:] for part in result.components], COMPONENT_COLUMNS)
-        yield fits.BinTableHDU.from_columns(columns, name="COMPONENTS")
+        yield table_hdu("COMPONENTS", columns)
 
 
 def _estimate_columns(rows: Sequence[tuple], units: Mapping[str, str | None]) -> list[fits.Column]:
@@ -168,9 +168,7 @@ def _fit_table(result: Result) -> fits.BinTableHDU:
         ("NULL", None, result.near_null),
     ]
     columns = [fits.Column(name, "D", unit, array=array) for name, unit, array in numbers]
-    table = fits.BinTableHDU.from_columns(
-        [fits.Column("BLOCK", "8A", array=names), *columns], name="FIT"
-    )
+    table = table_hdu("FIT", [fits.Column("BLOCK", "8A", array=names), *columns])
     table.header.add_comment("Phases are in radians.")
     return table
 
@@ -182,4 +180,4 @@ def _chi2_table(result: Result) -> fits.BinTableHDU:
         fits.Column("NDATA", "K", array=[len(samples) for samples in blocks.values()]),
         fits.Column("CHI2", "D", array=list(result.block_chi2.values())),
     ]
-    return fits.BinTableHDU.from_columns(columns, name="CHI2")
+    return table_hdu("CHI2", columns)

@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 
+from ...common.figures import log_scale
 from ...common.units import MAS
 from ..data.observation import PHASE_BLOCKS, Observation
 
@@ -30,7 +31,8 @@ def draw_block(axes: Axes, data: Observation, name: str, model: np.ndarray | Non
     if model is not None:
         axes.plot(frequency, fitted, ".", color="tab:red", markersize=2, label="model")
     if name == "vis2" and 0 < fitted.min() < 0.01 * fitted.max():
-        axes.set(yscale="log", ylim=(max(fitted.min() / 2, 1e-6), 1.5))
+        log_scale(axes, "y")
+        axes.set_ylim(max(fitted.min() / 2, 1e-6), 1.5)
     else:
         axes.set_ylim(tame_limits(np.concatenate([values, fitted])))
     leg = "longest baseline" if name in PHASE_BLOCKS else "baseline"
@@ -51,6 +53,7 @@ def draw_residuals(
     )
     limit = float(np.clip(np.quantile(abs(residuals[part]), 0.99), 4, 50))
     shown = residuals[part].clip(-limit, limit)
+    strip.set_yticks(round(0.75 * limit) * np.array([-1, 0, 1]))
     strip.axhspan(-2, 2, color="0.9")
     frequency, microns = (
         data.coverage.frequency[part] / MAS / 1e6,

@@ -2,7 +2,9 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import LogNorm, Normalize
+from matplotlib.colors import Normalize
+
+from ...common.figures import colour_bar
 
 
 def show_image(
@@ -10,9 +12,14 @@ def show_image(
 ) -> None:
     low, high = (np.array([0, len(image)]) - len(image) // 2 - 0.5) * pixel_mas
     shown = axes.imshow(image, cmap, norm, origin="lower", extent=(-low, -high, low, high))
-    axes.set(title=title, xlabel="east (mas)", ylabel="north (mas)")
-    axes.label_outer()
-    bar = axes.figure.colorbar(shown, cax=axes.inset_axes((1.02, 0, 0.04, 1)))
-    if not isinstance(norm, LogNorm):
-        bar.ax.ticklabel_format(scilimits=(0, 0))
-        bar.ax.yaxis.set_offset_position("left")
+    axes.set_title(title)
+    colour_bar(shown, axes.inset_axes((1.02, 0, 0.04, 1)))
+
+
+def label_frame(panels: np.ndarray, on_sky: bool) -> None:
+    """Label a grid of maps along its left and lower edges."""
+    across, up = ("east", "north") if on_sky else ("instrument's u", "instrument's v")
+    for (row, column), axes in np.ndenumerate(panels):
+        is_left, is_lowest = column == 0, row == len(panels) - 1
+        axes.set(xlabel=f"{across} (mas)" * is_lowest, ylabel=f"{up} (mas)" * is_left)
+        axes.tick_params(labelleft=is_left, labelbottom=is_lowest)

@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize, PowerNorm
 from matplotlib.patches import Ellipse
-from matplotlib.ticker import NullFormatter
 
+from ...common.figures import log_scale
 from ..result import Result
 from .images import show_image
 
@@ -58,12 +58,12 @@ def zoom(axes: Axes, result: Result) -> None:
 
 def draw_limits(axes: Axes, result: Result) -> None:
     assert result.limits
-    axes.loglog(*result.limits, color="0.3", label="detection limit")
+    log_scale(axes, "xy")
+    axes.plot(*result.limits, color="0.3", label="detection limit")
     if result.companions:
         found = np.array([(x.separation_mas.value, x.ratio.value) for x in result.companions])
         axes.plot(*found.T, "o", color="tab:red", label="found")
     axes.set(title="companions", xlabel="separation (mas)", ylabel="flux ratio")
-    axes.yaxis.set_minor_formatter(NullFormatter())
     axes.set_ylim(10 ** np.floor(np.log10(result.limits.ratio.min() / 1.1)), 1.2)
     axes.legend(fontsize="small")
 

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ...common.figures import ShownFigure, save_figure
+from ...common.figures import add_panels, colour_bar, new_figure, save_figure
 from ...common.units import MAS
 from ..data.observation import RATIO_BLOCKS, Coverage, Observation
 from ..data.selection import wavelength_span
@@ -26,8 +26,9 @@ def plot_observation(
     count = 1 + len(coverage.blocks)
     rows = 1 + (count > 3)
     columns = -(-count // rows)
-    figure = ShownFigure(figsize=(5 * columns, 4.3 * rows), layout="constrained")
-    panels = list(figure.subplots(rows, columns, squeeze=False).flat)
+    title = f"{observation.target.name}, {wavelength_span(coverage)}"
+    figure = new_figure(5.3 * columns, 4.4 * rows, [title])
+    panels = list(add_panels(figure, (rows, columns), (0.9, 0.6), (3.5, 3.5), (1.8, 0.9)).flat)
     _draw_uv(panels[0], coverage)
     ordered = sorted(coverage.blocks, key=lambda name: name.endswith("phase"))
     for axes, name in zip(panels[1:], ordered, strict=False):
@@ -35,8 +36,7 @@ def plot_observation(
         axes.set_title(f"{len(coverage.blocks[name])} points{remark}", fontsize="medium")
     for unused in panels[count:]:
         unused.remove()
-    save_figure(figure, f"{observation.target.name}, {wavelength_span(coverage)}", path, overwrite)
-    return figure
+    return save_figure(figure, path, overwrite)
 
 
 def _draw_uv(axes: Axes, coverage: Coverage) -> None:
@@ -48,7 +48,7 @@ def _draw_uv(axes: Axes, coverage: Coverage) -> None:
     both, microns = np.hstack([places[shown], -places[shown]]), np.tile(1e6 * colours[shown], 2)
     if np.ptp(microns):
         points = axes.scatter(both.real, both.imag, 5, microns, cmap="turbo")
-        axes.figure.colorbar(points, label="wavelength (µm)")
+        colour_bar(points, axes.inset_axes((1.02, 0, 0.04, 1)), label="wavelength (µm)")
     else:
         axes.scatter(both.real, both.imag, 5, "0.3")
     reach = 1.08 * abs(both).max()
@@ -67,7 +67,7 @@ def _draw_ratios(axes: Axes, observation: Observation, name: str) -> str:
         draw_bars(axes, azimuth, values, observation.errors[part])
     axes.axhline(1, color="0.6", linewidth=0.8, zorder=0)
     points = axes.scatter(azimuth, values, 12, np.hypot(u, v), cmap="viridis")
-    axes.figure.colorbar(points, label="baseline (m)")
+    colour_bar(points, axes.inset_axes((1.02, 0, 0.04, 1)), label="baseline (m)")
     axes.set(xlabel="azimuth from the instrument's u (°)", ylabel=f"{LABELS[name]}, V² of V over H")
     axes.set(xticks=range(-90, 91, 45), ylim=tame_limits(values))
     return off_scale(axes, values)

@@ -1,19 +1,18 @@
 """The figure of a result."""
 
 from pathlib import Path
-from textwrap import fill
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
-from ...common.figures import ShownFigure, save_figure
+from ...common.figures import add_panels, new_figure, save_figure
 from ..data.image import azimuthal
 from ..fitting.ensemble import SIGNIFICANT
 from ..result import Result
 from .blocks import draw_block, draw_residuals
-from .images import show_image
+from .images import label_frame, show_image
 from .intensity import draw_intensity, draw_limits
 
 _BARE_SCALE = 0.02  # of the peak of I
@@ -21,70 +20,54 @@ _BARE_SCALE = 0.02  # of the peak of I
 
 def plot_result(result: Result, path: Path | str | None = None, overwrite: bool = False) -> Figure:
     """Draw, and with a path save, the images, the polarisation and the model against the data."""
-    blocks = list(result.observation.coverage.blocks)
-    polarised = len(result.stokes) == 3
-    rows = 1 + (len(blocks) > 3)
-    if polarised:
-        figure = ShownFigure(figsize=(16, 15))
-        images = figure.subplots(2, 4, gridspec_kw=_margins(0.48, 0.935, 0.24) | {"hspace": 0.16})
-        _draw_stokes(images[0], result)
-        _draw_azimuthal(images[1], result)
-        margins = _margins(0.085, 0.425, 0.22)
+    alarms = [f"FIT FAILED: {result.failure}"] * bool(result.failure)
+    alarms += filter(None, [result.convention_warning])
+    title = *_summary(result), *alarms
+    rows = 1 + (len(result.observation.coverage.blocks) > 3)
+    if len(result.stokes) == 3:
+        figure = new_figure(16, 7.7 + 3.2 * rows, title, bool(alarms))
+        maps = add_panels(figure, (2, 4), (0.9, 0.9 + 3.2 * rows), (3, 3), (0.78, 0.45))
+        _draw_stokes(maps[0], result)
+        _draw_azimuthal(maps[1], result)
+        _draw_fits(figure, result, rows, 1.7)
     else:
         count = 2 + bool(result.ensemble) + bool(result.limits)
-        figure = ShownFigure(figsize=(5 * count, 10))
-        images = figure.subplots(1, count, gridspec_kw=_margins(0.53, 0.87, 0.42, left=0.07))
+        figure = new_figure(5 * count + 0.4, 9.3, title, bool(alarms))
+        maps = add_panels(figure, (1, count), (0.9, 5.4), (3.5, 3.5), (1.5, 0))
         if result.limits:
-            images, last = images[:-1], images[-1]
-            draw_limits(last, result)
-        draw_intensity(images, result)
-        _outline(images[1], result, 0, "cyan")
-        margins = _margins(0.17, 0.44, 0.22, left=0.07) | {"right": 0.91}
-    fits = figure.subplots(rows, -(-len(blocks) // rows), squeeze=False, gridspec_kw=margins)
-    for axes, name in zip(fits.T.flat, blocks, strict=False):
+            draw_limits(maps[0, -1], result)
+            maps = maps[:, :-1]
+        draw_intensity(maps[0], result)
+        _outline(maps[0, 1], result, 0, "cyan")
+        _draw_fits(figure, result, rows, 2.75)
+    label_frame(maps, result.image.on_sky)
+    return save_figure(figure, path, overwrite)
+
+
+def _summary(result: Result) -> list[str]:
+    nominal = " (nominal errors)" if result.observation.errors is None else ""
+    first = f"{result.image.target.name}: χ²/N = {result.chi2:.3g}{nominal}"
+    if result.near_null.any():
+        first += f"; {result.chi2_away_from_nulls:.3g} away from visibility nulls"
+    first += "; overfitted" * result.overfitted
+    first += "; in the instrument's frame" * (not result.image.on_sky)
+    figures = result.verdict, result.summary
+    return [first, *(line.replace("+/-", "±").replace(" sigma", "σ") for line in figures)]
+
+
+def _draw_fits(figure: Figure, result: Result, rows: int, height: float) -> None:
+    """A panel for each block along the figure's foot, of this height in inches."""
+    blocks = list(result.observation.coverage.blocks)
+    columns = -(-len(blocks) // rows)
+    size = (figure.get_figwidth() - 0.9) / columns - 0.95, height
+    grid = add_panels(figure, (rows, columns), (0.9, 0.6 + 0.36 * height), size, (0.95, 1.5))
+    for axes, name in zip(grid.T.flat, blocks, strict=False):
         remark = draw_block(axes, result.observation, name, result.model)
         draw_residuals(axes, result.observation, name, -result.residuals, key=name == blocks[-1])
         axes.set_title(f"χ²/N = {result.block_chi2[name]:.3g}{remark}", fontsize="medium")
-    for unused in fits.T.flat[len(blocks) :]:
+    for unused in grid.T.flat[len(blocks) :]:
         unused.remove()
-    fits[0, 0].legend(fontsize="small")
-    nominal = " (nominal errors)" if result.observation.errors is None else ""
-    title = f"{result.image.target.name}: χ²/N = {result.chi2:.3g}{nominal}"
-    if result.near_null.any():
-        title += f"; {result.chi2_away_from_nulls:.3g} away from visibility nulls"
-    if result.overfitted:
-        title += "; overfitted"
-    if not result.image.on_sky:
-        title += "; in the instrument's frame"
-        label_instrument_frame(images)
-    alarms = [f"FIT FAILED: {result.failure}"] * bool(result.failure)
-    alarms += filter(None, [result.convention_warning])
-    colour = "red" if alarms else "black"
-    figures = (
-        line.replace("+/-", "±").replace(" sigma", "σ") for line in (result.verdict, result.summary)
-    )
-    width = int(10 * figure.get_figwidth())
-    lines = (fill(line, width) for line in (title, *figures, *alarms) if line)
-    save_figure(figure, "\n".join(lines), path, overwrite, colour, y=0.995)
-    return figure
-
-
-def label_instrument_frame(panels: np.ndarray) -> None:
-    """Rename the axes that `show_image` has labelled."""
-    for axes in panels.flat:
-        axes.set_xlabel(axes.get_xlabel().replace("east", "instrument's u"))
-        axes.set_ylabel(axes.get_ylabel().replace("north", "instrument's v"))
-
-
-def _margins(bottom: float, top: float, gap: float, left: float = 0.06) -> dict[str, float]:
-    return {
-        "left": left,
-        "right": 0.95,
-        "bottom": bottom,
-        "top": top,
-        "wspace": gap,
-        "hspace": 0.9,
-    }
+    grid[0, 0].legend(fontsize="small", loc="upper right")
 
 
 def _least_polarisation(result: Result) -> float:

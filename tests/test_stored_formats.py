@@ -7,6 +7,7 @@ import pytest
 from astropy.io import fits
 
 import pirates_fast as pf
+from pirates_fast.cli.main import main
 from pirates_fast.common.probe_file import open_probes
 
 STORED = Path(__file__).parent / "stored"
@@ -65,6 +66,26 @@ def test_crystal_and_its_retrieval():
         result.presented.object, abs=1e-2
     )
     assert "converged" in pf.describe(STORED / "retrieval.npz")
+
+
+def test_retrieval_of_version_2():
+    result = pf.read_retrieval(STORED / "retrieval_v2.cxi")
+    assert (result.converged, result.support.sum(), result.spread.shape) == (True, 1523, (16,) * 3)
+    assert (result.r_factor, result.flux[-1]) == pytest.approx((0.103942, 0.809127), rel=1e-5)
+    braggs_law = 1.239842 / 9 / (2 * np.sin(np.radians(15)))
+    assert pf.strain_map(result).mean_spacing_nm == pytest.approx(braggs_law, rel=1e-4)
+    assert np.load(STORED / "retrieval_v2.npz")["obj"] == pytest.approx(
+        result.presented.object, abs=1e-2
+    )
+
+
+@pytest.mark.parametrize(
+    "name", [path.name for path in STORED.iterdir() if path.suffix not in (".safetensors", ".h5")]
+)
+def test_each_is_described_and_drawn(name, tmp_path):
+    assert main(["info", str(STORED / name)]) == 0
+    if not name.endswith(".npz"):
+        assert main(["plot", str(STORED / name), "-o", str(tmp_path / "a.png")]) == 0
 
 
 def test_image_result_of_version_2():

@@ -48,7 +48,7 @@ def test_plot_and_info(command, dpp):
     assert command(f"plot {dpp} --angle 10deg --select 760nm")[0] == 0
     assert imread("a_nrm_results.png").std() > 0.05
     assert "--overwrite" in command(f"plot {dpp}")[1]
-    assert "--wavelength" in pf.describe("a_nrm_results.npz")
+    assert "`wavelength=`" in pf.describe("a_nrm_results.npz")
     assert "resolution 21.1 mas" in pf.describe("a_nrm_results.npz", wavelength=[67e-8, 76e-8])
     code, message = command("info nothing.fits a_nrm_results.npz")
     assert (code, message.count("\n")) == (1, 1)

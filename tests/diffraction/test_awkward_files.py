@@ -134,7 +134,13 @@ def test_checksums(tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [(b"--CIF-B", b"--CIF-A"), (b"\x0c\x1a", b"  "), (b"sion: 28", b"sion: 24")]
+    ("old", "new"),
+    [
+        (b"--CIF-B", b"--CIF-A"),
+        (b"\x0c\x1a", b"  "),
+        (b"sion: 28", b"sion: 24"),
+        (b"signed 32", b"signed 12"),
+    ],
 )
 def test_a_damaged_cbf_header(tmp_path, old, new):
     FORMATS["a.cbf"][1](path := tmp_path / "a.cbf", FLAT)

@@ -64,7 +64,12 @@ def test_the_instruments_faults_are_fitted_and_stored(scene, seen, tmp_path):
 
 @pytest.mark.parametrize(
     ("q", "u", "remedy"),
-    [(0, 0, None), (1, 1, "--swap-hv"), (0, 1, "--swap-u"), (1, 0, "--swap-hv --swap-u")],
+    [
+        (0, 0, None),
+        (1, 1, "`swap_hv=True`"),
+        (0, 1, "`swap_u=True`"),
+        (1, 0, "`swap_hv=True` and `swap_u=True`"),
+    ],
 )
 def test_radial_polarisation_is_called_a_wrong_convention(seen, q, u, remedy):
     warning = pf.reconstruct(with_swapped_beams(seen, q, u), stage=1).convention_warning

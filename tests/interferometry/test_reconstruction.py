@@ -41,7 +41,7 @@ def test_dusty_star(scene, observation):
 def test_differentials_alone_from_two_turned_exposures(scene):
     coverage = pf.Coverage.join([pf.mask_coverage("g9", 675e-9, a) for a in (20, 75)])
     seen = pf.observe(scene, coverage.select(~coverage.within(INTENSITY_BLOCKS)), pf.PaperNoise())
-    with pytest.raises(pf.InputError, match="--star-diameter"):
+    with pytest.raises(pf.InputError, match="`star_diameter_mas=`"):
         pf.reconstruct(seen)
     result = pf.reconstruct(seen, pixel_mas=2, size=128, star_diameter_mas=22, steps=200)
     assert scores.stokes_errors(result.stokes, scene.stokes, 11)[0] < 0.25

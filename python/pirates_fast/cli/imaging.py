@@ -1,6 +1,5 @@
 """The commands that reconstruct images."""
 
-import sys
 from argparse import Namespace
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +11,7 @@ import pirates_fast as api
 from ..common.errors import InputError
 from .jobs import Reader, cluster, fit_many, fit_one, outputs_in
 from .outputs import Outputs
-from .shared import FITS, given, resolved
+from .shared import FITS, given, resolved, warn
 
 _SWEEP = ".sweep.png"
 
@@ -97,7 +96,7 @@ def _each_file(options: Namespace) -> dict[Path, Reader]:
 
     data, angles, notes = without_diagnostics(options.data, options.angle or [])
     for note in notes:
-        print(f"pirates: {note}", file=sys.stderr)
+        warn(note)
     options = Namespace(**vars(options) | {"data": data, "angle": angles or None})
     lists = given(options, "data", "angle", "errors")
     for name, values in lists.items():

@@ -215,8 +215,8 @@ def add_probes(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--pixel", type=values.mas, help="of those images (default: their headers')"
     )
-    parser.add_argument("--count", type=int, help="number of images (default: 7200)")
-    parser.add_argument("--noise", type=float, help="relative Monte Carlo noise (default: 0.045)")
+    parser.add_argument("--count", type=int, help="number of images (default: 6000)")
+    parser.add_argument("--noise", type=float, help="relative Monte Carlo noise (default: 0.1)")
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--threads", type=int, help="(default: all cores)")
     add_scheduler(where)

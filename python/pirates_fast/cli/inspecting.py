@@ -1,7 +1,6 @@
 """The commands that show what a file holds."""
 
 import re
-import sys
 import textwrap
 from argparse import Namespace
 from pathlib import Path
@@ -13,7 +12,7 @@ from ..common.errors import InputError
 from ..inspection import is_diffraction
 from .imaging import read_data, reading_options
 from .patterns import pattern_options
-from .shared import check_new, given, resolved
+from .shared import check_new, given, resolved, warn, with_flags
 
 
 def info(options: Namespace) -> int:
@@ -22,17 +21,17 @@ def info(options: Namespace) -> int:
         # Files are described one by one, unless the options make them one observation or scan.
         of_one_scan = options.rocking_step or options.scan
         if of_one_scan or (set(reading_options(options)) - {"mask"} and not is_diffraction(first)):
-            print(api.describe(options.data, **_options_for(first, options)))
+            print(with_flags(api.describe(options.data, **_options_for(first, options))))
             return 0
     status = 0
     for path in options.data:
         try:
             text = api.describe(path, **_options_for(path, options))
         except InputError as error:
-            print(f"pirates: error: {error}", file=sys.stderr)
+            warn(f"error: {error}")
             status = 1
         else:
-            print(f"{path}\n{textwrap.indent(text, '  ')}")
+            print(f"{path}\n{textwrap.indent(with_flags(text), '  ')}")
     return status
 
 

@@ -1,7 +1,6 @@
 """How a command runs its fits: one or many, here or on a cluster."""
 
 import os
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ import pirates_fast as api
 from ..common.errors import InputError, Interrupted, one_line
 from .outputs import Outputs
 from .progress import progress_bar
-from .shared import FIT_FAILED
+from .shared import FIT_FAILED, warn
 
 Reader = Callable[[], Any]
 
@@ -34,7 +33,7 @@ def cluster(address: str | None) -> Iterator[Executor | None]:
         raise InputError(f"no Dask scheduler answers at {address}: {one_line(error)}") from None
     with client:
         if not client.nthreads():
-            print(f"pirates: waiting for workers to join {address}", file=sys.stderr)
+            warn(f"waiting for workers to join {address}")
         try:
             yield client.get_executor(pure=False)
         except KilledWorker:
@@ -64,7 +63,7 @@ def fit_many(
     codes, wanted, started = [], [], []
 
     def complain(output: Path, error: Exception) -> None:
-        print(f"pirates: error: no {output.name}: {one_line(error)}", file=sys.stderr)
+        warn(f"error: no {output.name}: {one_line(error)}")
 
     def read(output: Path) -> Any:
         started.append(output)

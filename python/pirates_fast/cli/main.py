@@ -10,6 +10,7 @@ from importlib import import_module
 from ..common.errors import InputError
 from ..common.interrupts import termination_as_interrupt
 from .parser import build_parser
+from .shared import warn
 
 _COMMANDS = {
     "imaging": ("reconstruct", "demo"),
@@ -28,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         try:
             return _run_command(arguments)
         except KeyboardInterrupt:
-            print("pirates: interrupted", file=sys.stderr)
+            warn("interrupted")
             return 143 if terminated.is_set() else 130
 
 
@@ -38,10 +39,10 @@ def _run_command(arguments: Sequence[str] | None) -> int:
         module = next(name for name, own in _COMMANDS.items() if options.command in own)
         return getattr(import_module(f".{module}", __package__), options.command)(options)
     except (InputError, OSError) as error:
-        print(f"pirates: error: {error}", file=sys.stderr)
+        warn(f"error: {error}")
         return 1
     except MemoryError as error:
-        print(f"pirates: error: out of memory: {error}", file=sys.stderr)
+        warn(f"error: out of memory: {error}")
         return 1
 
 

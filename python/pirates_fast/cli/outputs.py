@@ -1,6 +1,5 @@
 """The files of a fit's result, and the rules by which they replace those of an earlier one."""
 
-import sys
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from itertools import count
@@ -9,7 +8,7 @@ from typing import Any, ClassVar
 
 from ..common.errors import INTERRUPTED, InputError
 from ..common.interrupts import held_interrupts
-from .shared import FIT_FAILED, Format, Inputs, check_new
+from .shared import FIT_FAILED, Format, Inputs, check_new, warn, with_flags
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ class Outputs(ABC):
         with held_interrupts():
             if result.failure and self._holds_better(output, result.failure):
                 kept, output = output, self._spare_name(output, result.failure)
-                print(f"pirates: kept the earlier {kept}", file=sys.stderr)
+                warn(f"kept the earlier {kept}")
             overwrite, companions = self._may_replace(output, resume), self._companions(output)
             self.write(result, output, output.suffix.lower(), overwrite)
             for path in companions if overwrite else ():
@@ -70,9 +69,10 @@ class Outputs(ABC):
             for path, suffix in companions.items():
                 self.write(result, path, suffix, overwrite)
             *first, last = (str(path) for path in (output, *companions) if path.exists())
-            print(*self.report(result), f"wrote {', '.join(first)} and {last}", sep="\n")
+            print(*map(with_flags, self.report(result)), sep="\n")
+            print(f"wrote {', '.join(first)} and {last}")
             if result.failure:
-                print(f"pirates: {self.failed}: {result.failure}", file=sys.stderr)
+                warn(f"{self.failed}: {result.failure}")
         return FIT_FAILED if result.failure else 0
 
     def _companions(self, output: Path) -> dict[Path, str]:

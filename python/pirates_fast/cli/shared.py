@@ -2,6 +2,7 @@
 
 import glob
 import re
+import sys
 from argparse import Namespace
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +13,16 @@ from ..common.errors import InputError
 from ..common.files import check_output
 
 FIT_FAILED = 3
+_KEYWORD = re.compile(r"`(\w+?)(?:_deg|_mas)?(?:=|=True|\(\))`")
+
+
+def with_flags(text: object) -> str:
+    """A message of the library, with the options that stand for the keywords that it names."""
+    return _KEYWORD.sub(lambda found: "--" + found[1].replace("_", "-"), str(text))
+
+
+def warn(text: object) -> None:
+    print(f"pirates: {with_flags(text)}", file=sys.stderr)
 
 
 class Format(NamedTuple):

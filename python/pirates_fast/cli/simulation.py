@@ -10,7 +10,7 @@ import pirates_fast as api
 from ..common.errors import InputError
 from .jobs import cluster
 from .progress import progress_bar
-from .shared import FITS, OIFITS, PRIOR, PROBES, check_new, given, resolved
+from .shared import FITS, OIFITS, PRIOR, PROBES, check_new, given, resolved, with_flags
 
 
 def observe(options: Namespace) -> int:
@@ -34,7 +34,7 @@ def observe(options: Namespace) -> int:
         observation = api.observe(image, coverage, noise, faults=faults, **seed)
     api.write_oifits(observation, options.output, options.overwrite)
     for note in observation.notes:
-        print(note)
+        print(with_flags(note))
     print(f"wrote {len(observation)} measurements to {options.output}")
     return 0
 

@@ -2,7 +2,6 @@
 
 import argparse
 import re
-import sys
 from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +13,7 @@ from ..common.errors import InputError
 from ..common.interrupts import held_interrupts
 from . import values
 from .patterns import add_geometry, geometry_options
-from .shared import FIT_FAILED, Format, check_new, given, resolved
+from .shared import FIT_FAILED, Format, check_new, given, resolved, warn
 
 _STRAIN = Format("a CXI file, such as strain.cxi, or .vti", r"\.(cxi|h5|hdf5?|vti)")
 
@@ -68,7 +67,7 @@ def strain(options: Namespace) -> int:
         api.plot_strain(found, figure, options.overwrite)
     print(*found.report, f"wrote {', '.join(map(str, files))} and {figure}", sep="\n")
     if found.failure:
-        print(f"pirates: the object is not trustworthy: {found.failure}", file=sys.stderr)
+        warn(f"the object is not trustworthy: {found.failure}")
     return FIT_FAILED if found.failure else 0
 
 

@@ -11,7 +11,10 @@ INTERRUPTED = "it was interrupted, and this is the best so far"
 
 
 class InputError(ValueError):
-    """Bad input or settings. The message is one line that names the cause."""
+    """Bad input or settings. The message is one line that names the cause.
+
+    Messages and notes name a keyword as `pixel_mas=`, which the command line prints as --pixel.
+    """
 
 
 class Interrupted(KeyboardInterrupt):

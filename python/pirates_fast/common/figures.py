@@ -23,6 +23,7 @@ from .files import atomic_path
 
 _DPI = 100
 _LINE_INCHES, _LETTERS_PER_INCH = 0.21, 10  # of the title
+_STEPS = 1, 2, 5, 10  # between ticks
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -67,21 +68,18 @@ def add_panels(
     for row, column in np.ndindex(shape):
         place = corner + np.add(size, gaps) * (column, shape[0] - 1 - row)
         panels[row, column] = axes = figure.add_axes((*place, *size) / inches, **options)
-        axes.locator_params(nbins=4, steps=[1, 2, 5, 10])
+        axes.locator_params(nbins=4, steps=_STEPS)
     return panels
 
 
 def colour_bar(colours: ScalarMappable, bar: Axes, **options: Any) -> None:
     """Fill the axes `bar` with the scale."""
     if isinstance(colours.norm, LogNorm):
-        scale = {"ticks": _LogTicks(numticks=6), "format": FuncFormatter(_power_of_ten)}
+        options |= {"ticks": _LogTicks(numticks=6), "format": FuncFormatter(_power_of_ten)}
     else:
-        scale = {
-            "ticks": MaxNLocator(4, steps=[1, 2, 5, 10]),
-            "format": (plain := ScalarFormatter()),
-        }
-        plain.set_powerlimits((-3, 4))
-    bar.figure.colorbar(colours, cax=bar, **scale, **options)
+        options |= {"ticks": MaxNLocator(4, steps=_STEPS), "format": ScalarFormatter()}
+        options["format"].set_powerlimits((-3, 4))
+    bar.figure.colorbar(colours, cax=bar, **options)
     for axis in bar.xaxis, bar.yaxis:
         axis.set_minor_locator(NullLocator())
     bar.yaxis.set_offset_position("left")
@@ -114,7 +112,8 @@ def _power_of_ten(value: float, _: Any) -> str:
 
 def save_figure(figure: Figure, path: Path | str | None, overwrite: bool) -> Figure:
     """Finish it, and save it if there is a path."""
-    for axes in *figure.axes, *(inset for own in figure.axes for inset in own.child_axes):
+    insets: list[Any] = [inset for axes in figure.axes for inset in axes.child_axes]
+    for axes in figure.axes + insets:
         # Left to place these, matplotlib would measure every tick for each.
         axes.set_title(axes.get_title(), y=1, fontsize=axes.title.get_fontsize())
         for axis in axes.xaxis, axes.yaxis:

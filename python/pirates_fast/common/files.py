@@ -17,7 +17,7 @@ def check_output(path: Path | str, overwrite: bool) -> None:
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is a folder or a device; give a file name")
     if path.exists() and not overwrite:
-        raise InputError(f"{path} exists; choose another name or pass --overwrite")
+        raise InputError(f"{path} exists; choose another name or pass `overwrite=True`")
     if not path.parent.is_dir():
         raise InputError(f"the folder {path.parent} does not exist")
     if not os.access(path.parent, os.W_OK):

@@ -305,9 +305,8 @@ def _unit(axis: str) -> np.ndarray:
 
 def _rotation(axes: Mapping[str, str], angles_deg: Mapping[str, float]) -> np.ndarray:
     """Of what the innermost of these circles carries."""
-    from scipy.spatial.transform import Rotation
-
     total = np.eye(3)
     for motor, axis in axes.items():
-        total = total @ Rotation.from_rotvec(_unit(axis) * angles_deg[motor], True).as_matrix()
+        cross, angle = np.cross(np.eye(3), _unit(axis)), math.radians(angles_deg[motor])
+        total = total @ (np.eye(3) + np.sin(angle) * cross + (1 - np.cos(angle)) * cross @ cross)
     return total

@@ -5,13 +5,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 from scipy import fft, ndimage
 
 from .analysis.comparison import phase_ramp, with_ramp
-from .instrument import Instrument
 from .pattern import Pattern
-from .validation.trust import Trust
+from .trust import Trust
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,6 +115,10 @@ class Retrieval:
     @cached_property
     def model(self) -> np.ndarray:
         """The object's intensities, centred like the pattern's."""
+        import torch  # late, so that reading a result or mapping its strain needs none
+
+        from .instrument import Instrument
+
         spectrum = fft.fftn(self.object.astype(complex), self.pattern.shape, norm="ortho")
         flux = None if self.flux is None else torch.from_numpy(fft.ifftshift(self.flux))
         instrument = Instrument(self.background, tuple(sigma**2 for sigma in self.blur), flux)

@@ -7,8 +7,8 @@ import numpy as np
 
 from ..common.errors import InputError, require_range
 
-SILICATE = 1.67 + 0.03j
-"""Refractive index of astronomical silicate in the red."""
+SILICATE = 1.687 + 0.030j
+"""Refractive index of astronomical silicate at 750 nm (Draine 2003, ApJ 598, 1017)."""
 
 _ANGLES_DEG = np.linspace(0, 180, 361)
 _RADII_PER_DECADE = 48

@@ -76,7 +76,7 @@ def test_same_sky_in_other_layouts(tmp_path, change, stokes):
 @pytest.mark.parametrize(
     ("change", "stokes", "message"),
     [
-        ({"CDELT1": None, "CDELT2": None}, IMAGE.stokes, "--pixel"),
+        ({"CDELT1": None, "CDELT2": None}, IMAGE.stokes, "`pixel_mas=`"),
         ({"CTYPE3": "FREQ"}, IMAGE.stokes, "FREQ"),
         ({"CRVAL3": -1}, IMAGE.stokes, "STOKES"),
         ({}, IMAGE.stokes[:2], "shape"),
@@ -120,7 +120,7 @@ def write_mcfost(path, names, side=10):
 
 def test_mcfost_planes_and_views(tmp_path):
     path = write_mcfost(tmp_path / "RT.fits.gz", ["I", "Q", "U", "V", "direct star light"])
-    with pytest.raises(pf.InputError, match="--view 0 to 1"):
+    with pytest.raises(pf.InputError, match="`view=` 0 to 1"):
         pf.read_image(path)
     image = pf.read_image(path, view=1)
     assert image.stokes[:, 7, 5] == pytest.approx([0.4, -0.1, 0])

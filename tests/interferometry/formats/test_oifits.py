@@ -108,7 +108,7 @@ def test_reads_and_rewrites_public_files(data, tmp_path, name, counts):
 
 
 def test_never_mixes_stars_or_a_fringe_tracker(data):
-    with pytest.raises(pf.InputError, match="--target") as refusal:
+    with pytest.raises(pf.InputError, match="`target=`") as refusal:
         pf.read_oifits(data / "oifits/pionier_multitarget.fits")
     star = str(refusal.value).split(", ")[-1]
     assert pf.read_oifits(data / "oifits/pionier_multitarget.fits", star).target.name == star

@@ -111,7 +111,7 @@ def test_a_nights_files_hold_other_stars_and_a_fringe_tracker(original, tmp_path
             hdu.header["INSNAME"] = "GRAVITY_FT"
         hdus.writeto(paths[2])
     pf.write_oifits(replace(pf.read_oifits(original), target=pf.Target("HD 1")), paths[1])
-    with pytest.raises(pf.InputError, match="--target: W Hya, HD 1"):
+    with pytest.raises(pf.InputError, match="`target=`: W Hya, HD 1"):
         pf.read_observation(paths)
     seen = pf.read_observation(paths, target="w hya")
     assert (len(seen), len(seen.notes)) == (224, 2)

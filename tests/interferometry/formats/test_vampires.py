@@ -87,7 +87,7 @@ def test_old_idl_files_ask_for_their_wavelength(idl):
     (path, _), stored = idl
     for name in "u_coords", "v_coords", "bs2bl_ix", "cp", "cpu", "cperr", "cpuerr":
         del stored[name]
-    with pytest.raises(pf.InputError, match="--wavelength"):
+    with pytest.raises(pf.InputError, match="`wavelength=`"):
         pf.read_observation(path)
     seen = pf.read_observation(path, wavelength=675 * u.nm)
     assert seen.values == pytest.approx(expected(seen), abs=1e-5)
@@ -139,11 +139,11 @@ def test_files_of_all_kinds_join(idl, tmp_path):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({}, "--angle"),
+        ({}, "`angle_deg=`"),
         ({"angle_deg": 20}, "each of the 2 files"),
         ({"angle_deg": [1, 2], "wavelength": 750e-9}, "is at 675 nm"),
         ({"angle_deg": [1, 2] * u.m}, "does not convert"),
-        ({"angle_deg": [1, 2], "mask": "g18"}, "not from that --mask"),
+        ({"angle_deg": [1, 2], "mask": "g18"}, "not from that `mask=`"),
         ({"angle_deg": [1, 2], "target": "star"}, "for OIFITS"),
     ],
 )

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import fft, ndimage
-from skimage.registration import phase_cross_correlation
+from skimage import registration  # which loads its functions on first use
 
 from ...common.errors import InputError
 
@@ -62,7 +62,7 @@ def _registration(
     found = []
     # The twin, conj(x(−r)), has the conjugate transform.
     for twin in ours, ours.conj():
-        shift, error, _ = phase_cross_correlation(
+        shift, error, _ = registration.phase_cross_correlation(
             theirs, twin, space="fourier", upsample_factor=precision, normalization=None
         )
         found.append((float(error), shift, twin))

@@ -8,6 +8,7 @@ from scipy import fft, ndimage
 from ...common.errors import InputError
 from ..geometry import Geometry
 from ..pattern import Pattern
+from ..preparation.centring import centroid
 from .comparison import with_ramp
 
 if TYPE_CHECKING:
@@ -74,7 +75,8 @@ def on_voxels_of(result: "Retrieval", pattern: Pattern) -> tuple[np.ndarray, np.
     # A peak's centroid gives the ramp. A mask shifts that of the model as it does the data's.
     for _ in range(3):
         model = fft.fftshift(abs(fft.fftn(moved, pattern.shape, norm="ortho")) ** 2) * ~pattern.mask
-        moved = with_ramp(moved, _centroid(pattern.intensity) - _centroid(model))
+        offset = centroid(pattern.intensity) - centroid(model)
+        moved = with_ramp(moved, 2 * np.pi * offset / pattern.shape)
     return moved * np.float32(np.sqrt(pattern.intensity.sum() / model.sum())), inside >= 0.5
 
 
@@ -91,12 +93,3 @@ def _change_of_voxels(old: Geometry, new: Geometry) -> np.ndarray:
         if (before := getattr(old, name)) and (now := getattr(new, name)):
             ratios *= (before / now) ** np.array(power[-len(ratios) :])
     return np.diag(ratios)
-
-
-def _centroid(intensity: np.ndarray) -> np.ndarray:
-    """Of a centred pattern, as its object's phase ramp in radians per voxel."""
-    turns = []
-    for axis, size in enumerate(intensity.shape):
-        profile = intensity.sum(tuple(set(range(intensity.ndim)) - {axis}))
-        turns.append(np.average(np.arange(size) - size // 2, weights=profile) / size)
-    return 2 * np.pi * np.array(turns)

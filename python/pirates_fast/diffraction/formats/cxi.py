@@ -13,7 +13,7 @@ from ...common.errors import InputError, reading, require_version
 from ...common.files import atomic_path
 from ...common.hdf5_output import new_hdf5
 from ..result import Presented, Retrieval
-from ..validation.trust import Trust
+from ..trust import Trust
 from .cxi_pattern import store_pattern, stored_pattern
 from .nexus_groups import new_group, store, store_packed, values_of
 from .stored import RETRIEVAL_KEY

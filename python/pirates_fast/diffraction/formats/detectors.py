@@ -21,6 +21,7 @@ _CBF_MARK, _CBF_SECTION, _CBF_DATA = (
     b"--CIF-BINARY-FORMAT-SECTION--",
     b"\x0c\x1a\x04\xd5",
 )
+_CBF_TYPE = re.compile(r"(un)?signed (8|16|32|64)-bit integer")
 
 
 def read_detector_image(request: Request) -> Stored:
@@ -29,9 +30,11 @@ def read_detector_image(request: Request) -> Stored:
     logging.getLogger("fabio").setLevel(logging.CRITICAL)
     path, role = request.path, request.role
     with path.open("rb") as file:
-        if file.peek().upper().startswith(_CBF_MARK) or path.suffix.lower() == ".cbf":
+        if is_cbf := file.peek().upper().startswith(_CBF_MARK) or path.suffix.lower() == ".cbf":
             _verify_cbf(file.read())
     header = fabio.openheader(str(path)).header
+    if is_cbf and not _CBF_TYPE.fullmatch(header.get("X-Binary-Element-Type", "")):
+        raise InputError("is damaged: it names no type of integer")  # fabio would guess one
     if all(sides := [int(header.get(f"Dim_{n}", n == 3)) for n in (3, 2, 1)]):
         check_layout(tuple(sides), np.dtype(float), role)
     with fabio.open(str(path)) as image:
@@ -53,9 +56,9 @@ def _verify_cbf(data: bytes) -> None:
     sides = re.findall(rb"X-Binary-Size-\w+-Dimension:\s*(\d+)", header)
     if count and int(count[1]) != math.prod(map(int, sides)):
         raise InputError("is damaged: its sizes disagree")
-    stated = re.search(rb"Content-MD5:\s*(\S+)", header)
+    stated = re.search(rb"[\w+/]{22}==", header.partition(_CBF_SECTION)[2])  # Content-MD5
     digest = hashlib.md5(rest[: int(size[1])], usedforsecurity=False).digest()
-    if stated and stated[1] != base64.b64encode(digest):
+    if stated and stated[0] != base64.b64encode(digest):
         raise InputError("is damaged: its checksum is wrong")
 
 

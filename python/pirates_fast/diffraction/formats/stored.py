@@ -61,7 +61,7 @@ def choose(images: Sequence[str], role: str, wanted: str | None) -> str:
         return images[0]
     if not images:
         raise InputError("holds no 2D or 3D array")
-    remedy = "FILE::NAME" + " or --dataset" * (role == "data")
+    remedy = "FILE::NAME" + " or `dataset=`" * (role == "data")
     raise InputError(f"holds several arrays; choose one with {remedy}: {listing}")
 
 

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from ...common.figures import add_panels, new_figure, save_figure
 from ..result import Retrieval
-from ..validation.trust import Trust
+from ..trust import Trust
 from .patterns import Panel, draw_cuts, intensities
 
 _SIDE, _GAPS = 2.65, (1.33, 0.6)  # inches

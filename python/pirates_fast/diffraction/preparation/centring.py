@@ -73,9 +73,9 @@ def sparing_centre(
     """The middle, if the centre or the peak's centroid is close to it, along the axes that are kept
     `whole`; unless the pattern is far more symmetric about the centre. A strained crystal's peak
     has no exact centre, and moving it would push measured pixels off the array."""
-    shape, lit = np.array(intensity.shape), np.nonzero(intensity > _BRIGHT * intensity.max())
-    centroid = np.average(lit, 1, intensity[lit])
-    offsets = np.minimum(abs(centre - shape // 2), abs(centroid - shape // 2))
+    shape = np.array(intensity.shape)
+    peak = centroid(np.where(intensity > _BRIGHT * intensity.max(), intensity, 0))
+    offsets = np.minimum(abs(centre - shape // 2), abs(peak - shape // 2))
     close = whole & (offsets <= np.maximum(2, _CLOSE * shape))
     middle = np.where(close, shape // 2, centre)
 
@@ -87,6 +87,13 @@ def sparing_centre(
     if (middle == centre).all() or asymmetry(centre) < _MORE_SYMMETRIC * asymmetry(middle):
         return centre
     return middle
+
+
+def centroid(intensity: np.ndarray) -> np.ndarray:
+    """The mean index along each axis."""
+    axes = set(range(intensity.ndim))
+    profiles = (intensity.sum(tuple(axes - {axis}), float) for axis in sorted(axes))
+    return np.array([profile @ np.arange(len(profile)) / profile.sum() for profile in profiles])
 
 
 def _around(place: np.ndarray, shape: np.ndarray) -> tuple[np.ndarray, ...]:

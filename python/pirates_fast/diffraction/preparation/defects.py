@@ -200,11 +200,11 @@ def _empty_blocks(image: np.ndarray, mask: np.ndarray, photon: float) -> np.ndar
     nearest = tuple(
         ndimage.distance_transform_edt(~lit, return_distances=False, return_indices=True)
     )
-    surprise = total[nearest] / weight[nearest]
+    nats = total[nearest] / weight[nearest]
     labels, count = ndimage.label(
-        blocks & ~mask & (surprise > np.log1p(_BLOCK_PHOTONS)), np.ones((3,) * rank)
+        blocks & ~mask & (nats > np.log1p(_BLOCK_PHOTONS)), np.ones((3,) * rank)
     )
-    evidence = np.bincount(labels.ravel(), surprise.ravel(), count + 1)
+    evidence = np.bincount(labels.ravel(), nats.ravel(), count + 1)
     rims = _rims(labels * cores, count, logarithm, ~cores & ~mask)
     is_dead = (evidence > _BLOCK_EVIDENCE) & (rims > _RIM)
     found[box] = is_dead[labels] & (labels > 0)

@@ -10,9 +10,9 @@ _RADII = (1.5, 2.5, 3.5, 5.0, 7.0, 9.5, 12.0)  # cells
 # Of the χ² that one kind of ring explains, over the other. Large grains can make one plane radial.
 _TOGETHER, _ALONE, _LEAST_GAIN = 1.5, 4.0, 25.0
 _REMEDIES = {
-    ("q", "u"): ("Q and U are", "--swap-hv"),
-    ("u",): ("U is", "--swap-u"),
-    ("q",): ("Q is", "--swap-hv --swap-u"),
+    ("q", "u"): ("Q and U are", "`swap_hv=True`"),
+    ("u",): ("U is", "`swap_u=True`"),
+    ("q",): ("Q is", "`swap_hv=True` and `swap_u=True`"),
 }
 
 

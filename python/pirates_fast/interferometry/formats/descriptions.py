@@ -39,8 +39,8 @@ def describe_file(path: Path, **options: Any) -> list[str]:
             + (f", with {sampled[0]} bootstrap samples" if sampled else ""),
             f"{len(lengths)} baselines of {lengths.min():.3g} to {lengths.max():.3g} m, "
             f"{len(file.triangles)} triangles",
-            "not stored: Stokes I (--star-diameter), the sky angle (--angle)"
-            + ("" if file.wavelength else ", the wavelength (--wavelength, for the resolution)"),
+            "not stored: Stokes I (`star_diameter_mas=`), the sky angle (`angle_deg=`)"
+            + ("" if file.wavelength else ", the wavelength (`wavelength=`, for the resolution)"),
         ]
         if not file.wavelength and "wavelength" not in options:
             return [*lines, *file.notes]
@@ -104,7 +104,7 @@ def _vector(path: Path) -> list[str]:
     fitting = [name for name, n in sizes.items() if size / math.comb(n + 1, 3) in (1, 3)]
     return [
         f"vector of {size} values, as from {' or '.join(fitting) or 'no bundled mask'}",
-        "not stored: --mask and --wavelength, for the resolution",
+        "not stored: `mask=` and `wavelength=`, for the resolution",
     ]
 
 
@@ -119,7 +119,8 @@ def _image(path: Path) -> list[str]:
     lines = [
         f"{image.target.name}: {_count(len(views), 'view')} of Stokes {', '.join('IQU'[:planes])}"
         + ("" if image.on_sky else ", in the instrument's frame"),
-        f"{rows} x {columns} pixels{scale if scaled else '; their size is not stored (--pixel)'}",
+        f"{rows} x {columns} pixels"
+        + (scale if scaled else "; their size is not stored (`pixel_mas=`)"),
     ]
     if image.star_diameter_mas:
         lines.append(f"star diameter {image.star_diameter_mas:.3g} mas")

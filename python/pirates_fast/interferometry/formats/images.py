@@ -77,7 +77,7 @@ def read_image(
     """
     views = read_views(path, pixel_mas)
     if view is None and len(views) > 1:
-        raise InputError(f"{path} holds {len(views)} views; choose --view 0 to {len(views) - 1}")
+        raise InputError(f"{path} holds {len(views)} views; choose `view=` 0 to {len(views) - 1}")
     require_range("the view", view or 0, 0, len(views) - 1)
     return views[view or 0]
 
@@ -90,7 +90,7 @@ def read_views(path: Path | str, pixel_mas: float | None = None) -> list[StokesI
         views = mcfost_views(hdu) if is_mcfost(header) else [(_cube(hdu), None)]
         steps, given = pixel_steps_mas(header), in_unit(pixel_mas, "mas", "the pixel size")
         if steps is None and given is None:
-            raise InputError("gives no angular pixel size; give one with --pixel")
+            raise InputError("gives no angular pixel size; give one with `pixel_mas=`")
         place = {str(header.get(f"CTYPE{n}"))[:4]: header.get(f"CRVAL{n}", 0) for n in (1, 2)}
         name = from_fits_text(str(header.get("OBJECT", Path(path).name.split(".")[0])))
         target = Target(name, float(place.get("RA--", 0)), float(place.get("DEC-", 0)))

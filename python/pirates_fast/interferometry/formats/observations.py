@@ -54,12 +54,12 @@ def read_observation(
     from_mask = [path for path in files if path.suffix.lower() in (*VAMPIRES_SUFFIXES, ".npy")]
     others = [path for path in files if path not in from_mask]
     if not others and (target or instrument):
-        raise InputError("--target and --instrument are for OIFITS files")
+        raise InputError("`target=` and `instrument=` are for OIFITS files")
     given = any(x is not None for x in (wavelength, angle_deg, bandwidth, mask))
     if not from_mask and (given or errors or flip_parity):
         raise InputError(
-            "--mask, --wavelength, --bandwidth, --angle, --errors and --flip-parity are for "
-            "VAMPIRES files and .npy vectors only; to keep some wavelengths, use --select"
+            "`mask=`, `wavelength=`, `bandwidth=`, `angle_deg=`, `errors=` and `flip_parity=` are "
+            "for VAMPIRES files and .npy vectors only; to keep some wavelengths, use `select()`"
         )
     oifits = _without_copies(((p, f, f.contents) for p in others for f in [OifitsFile(p)]), notes)
     parts = [choose(oifits, target, instrument)] if others else []
@@ -108,12 +108,12 @@ def _read_filters(
     """An observation for each file, in the instrument's frame."""
     stored = {p: read_vampires(p, mask) for p in paths if p.suffix.lower() in VAMPIRES_SUFFIXES}
     vectors = [path for path in paths if path not in stored]
-    lacking = ["--mask"] * (mask is None) + ["--wavelength"] * (not wavelengths)
+    lacking = ["`mask=`"] * (mask is None) + ["`wavelength=`"] * (not wavelengths)
     if vectors and lacking:
         raise InputError(f"a PIRATES vector needs {' and '.join(lacking)}")
     if errors and len(errors) != len(vectors):
         raise InputError(
-            f"--errors takes a file for each .npy vector, and there are {len(vectors)}"
+            f"`errors=` takes a file for each .npy vector, and there are {len(vectors)}"
         )
     counts = {path: len(stored[path].filters) if path in stored else 1 for path in paths}
     known = {path: file.wavelength for path, file in stored.items() if file.wavelength}
@@ -139,14 +139,14 @@ def _wavelengths(
     if unknown and not given:
         path, count = next(iter(unknown.items()))
         each = f" for each of its {count} filters, in order" if count > 1 else ""
-        raise InputError(f"{path} stores no wavelength; give --wavelength{each}")
+        raise InputError(f"{path} stores no wavelength; give `wavelength=`{each}")
     if unknown and len(given) != sum(counts.values()):
         return {p: [known[p]] for p in known} | _shared_out(given, unknown, "wavelength")
     found = _shared_out(given, counts, "wavelength") if given else {}
     for path, wavelength in known.items():
         if abs(found.get(path, [wavelength])[0] / wavelength - 1) > 0.01:
             raise InputError(
-                f"{path} is at {1e9 * wavelength:.4g} nm, not at the given --wavelength"
+                f"{path} is at {1e9 * wavelength:.4g} nm, not at the given `wavelength=`"
             )
     return found | {path: [known[path]] for path in known}
 
@@ -156,7 +156,7 @@ def _shared_out(given: list[float], counts: dict[Path, int], name: str) -> dict[
     if set(counts.values()) == {len(given)}:
         return dict.fromkeys(counts, given)
     if len(given) != (total := sum(counts.values())):
-        raise InputError(f"--{name} needs {total} values, one for each filter, not {len(given)}")
+        raise InputError(f"`{name}=` needs {total} values, one for each filter, not {len(given)}")
     values = iter(given)
     return {path: [next(values) for _ in range(count)] for path, count in counts.items()}
 
@@ -165,7 +165,7 @@ def _all_filters(
     path: Path, file: VampiresFile, colours: list[float], widths: list[float], mask: Mask | None
 ) -> Observation:
     if mask is not None and (holes := len(mask_holes(mask))) * (holes - 1) != 2 * len(file.uv):
-        raise InputError(f"{path} has {len(file.uv)} baselines, so it is not from that --mask")
+        raise InputError(f"{path} has {len(file.uv)} baselines, so it is not from that `mask=`")
     parts = []
     for number, (colour, width) in enumerate(zip(colours, widths, strict=True)):
         label = path.name + (f" at {1e9 * colour:.4g} nm" if len(colours) > 1 else "")
@@ -186,7 +186,7 @@ def _placed(
     """Turn each onto the sky. Without an angle, a lone file stays in its own frame."""
     if len(angles) != len(parts) and (angles or not alone):
         files = paths[0] if len(parts) == 1 else f"each of the {len(parts)} files from a mask"
-        raise InputError(f"give --angle one sky angle for {files}, in order; no file stores it")
+        raise InputError(f"give `angle_deg=` one sky angle for {files}, in order; none is stored")
     placed = []
     for part, angle in zip(parts, angles or [0.0], strict=True):
         turned = onto_sky(part.coverage, angle, mirrored)

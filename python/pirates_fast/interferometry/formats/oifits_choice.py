@@ -53,7 +53,7 @@ def choose(files: Sequence[OifitsFile], target: Names, instrument: Names) -> Obs
         notes += [note if note in file.notes else prefix + note for note in lost]
     if not parts:
         others = [name for name in present if name not in instruments]
-        remedy = f"try --instrument {others[0]}" if others else "check the pipeline's flags"
+        remedy = f"try `instrument=` {others[0]}" if others else "check the pipeline's flags"
         raise InputError(f"{source}: all measurements are flagged or have no value; {remedy}")
     return Observation.join(parts).noting(*dict.fromkeys(notes))
 
@@ -99,7 +99,7 @@ def _listed(names: Names) -> list[str]:
 def _stars(names: dict[str, str], wanted: list[str], source: str) -> set[str]:
     listing = ", ".join(names.values())
     if not wanted and len(names) > 1:
-        raise InputError(f"{source}: {len(names)} stars; choose one with --target: {listing}")
+        raise InputError(f"{source}: {len(names)} stars; choose one with `target=`: {listing}")
     for name in wanted:
         if star_key(name) not in names:
             raise InputError(f"{source}: no data on {name!r}, only on {listing}")
@@ -122,7 +122,7 @@ def _instruments(present: list[str], wanted: list[str], source: str) -> tuple[li
     notes = []
     if trackers := sorted(matched - chosen):
         notes.append(
-            f"left out the fringe tracker, {', '.join(trackers)}; --instrument asks for it"
+            f"left out the fringe tracker, {', '.join(trackers)}; `instrument=` asks for it"
         )
     if others := len(present) - len(matched):
         notes.append(f"left out {others} other instruments")

@@ -59,8 +59,8 @@ class Star(AnalyticPart):
             require_range("the star's diameter in mas", self.given_mas, field / 1e6, field)
         elif "vis2" not in coverage.blocks:
             problem = (
-                "the data have no V² to size the star by; give --star-diameter "
-                "(star_diameter_mas), or add OIFITS data"
+                "the data have no V² to size the star by; give `star_diameter_mas=`, "
+                "or add OIFITS data"
             )
             raise InputError("; ".join([*setup.observation.notes, problem]))
         first = 2 * grid.cell_mas * float(setup.dirty.star_radius)

@@ -17,7 +17,7 @@ from .intensity import zoom
 def plot_sweep(result: Result, path: Path | str | None = None, overwrite: bool = False) -> Figure:
     """Draw, and with a path save, the images against λ, their χ² and their likeness to stage 1."""
     if not result.sweep:
-        raise InputError("this result has no sweep; reconstruct with sweep=True")
+        raise InputError("this result has no sweep; reconstruct with `sweep=True`")
     strengths, images = zip(*((point.ewc, point.image) for point in result.sweep), strict=True)
     name, chosen = next(iter(result.weights.items()), ("", result.ewc))
     symbol = f"weight of {name}" if name else "λ"

@@ -50,7 +50,7 @@ def _probe(image: StokesImage) -> tuple[np.ndarray, float]:
     if outside > _MOST_LOST:
         raise InputError(
             f"{name} has {outside:.0%} of its polarised light beyond the probes' field of "
-            f"{_FIELD_MAS:g} mas; give a smaller --pixel, which moves it further away"
+            f"{_FIELD_MAS:g} mas; give a smaller `pixel_mas=`, which moves it further away"
         )
     known = image.star_diameter_mas
     diameter = star_place(image)[1] if known is None else known

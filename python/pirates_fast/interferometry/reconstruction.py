@@ -23,13 +23,12 @@ from .fitting.settings import Stage2
 from .fitting.stages import Stages
 from .models.disc import Disc
 from .models.environment import Environment, NetworkPart, as_prior
-from .models.free_image import FreeImage, PaperImage
+from .models.free_image import FreeImage
+from .models.generators import sky_of
 from .models.grid import Grid, choose_grid
 from .models.instrument import Instrument
-from .models.paper_network import PIXEL_MAS, SIZE, PaperNetwork
 from .models.prior import Prior
-from .models.sky import Sky
-from .models.star import Star
+from .models.sky import Part, Sky
 from .outcome import result_of
 from .result import Result
 
@@ -113,8 +112,8 @@ def reconstruct(
     else:
         if start is not None or any(weight is None for weight, _ in penalties):
             raise InputError("a start image and automatic weights are for images of Stokes I")
-        if samples and any(chosen.each(PaperImage)):
-            raise InputError("error maps need the compact network, and this prior is the paper's")
+        if samples and not chosen.has_posterior:
+            raise InputError("this prior gives no error maps; they need the compact network")
         grid = replace(_grid(observation, chosen, pixel_mas, size), device=on)
         stages = Stages(observation, chosen, deepcopy(instrument), grid, loss, stage2, seed)
         stages.objective.regularisers = [(weight or 0, penalty) for weight, penalty in penalties]
@@ -167,15 +166,11 @@ def _model(
         )
     prior = prior or ("bundled" if polarised else "none")
     source = as_prior(prior, seed)
-    if not (source.recipe or polarised or isinstance(source.network, PaperNetwork)):
+    if not (source.recipe or polarised):
         return model or "auto", prior
     if model not in (None, "auto"):
         raise InputError(f"the model {model!r} is for Stokes I alone, without a trained prior")
-    if not isinstance(source.network, PaperNetwork):
-        return Sky(Star(diameter_mas), Environment(source)), prior
-    if diameter_mas is not None:
-        raise InputError("the paper's network has no separate star to give a diameter to")
-    return Sky(PaperImage(source)), prior
+    return sky_of(source, diameter_mas), prior
 
 
 def _is_intensity(observation: Observation, model: Sky | str) -> bool:
@@ -187,11 +182,12 @@ def _is_intensity(observation: Observation, model: Sky | str) -> bool:
 
 
 def _grid(observation: Observation, sky: Sky, pixel_mas: float | None, size: int | None) -> Grid:
-    for paper in sky.each(PaperImage):
-        paper.network.vector(observation)
-        if pixel_mas not in (None, PIXEL_MAS) or size not in (None, SIZE):
-            raise InputError(f"this prior makes only images of {SIZE} pixels of {PIXEL_MAS:g} mas")
-        pixel_mas, size = PIXEL_MAS, SIZE
+    for fixed_mas, fixed_size in (part.fixed_grid for part in sky.each(Part) if part.fixed_grid):
+        if pixel_mas not in (None, fixed_mas) or size not in (None, fixed_size):
+            raise InputError(
+                f"this prior makes only images of {fixed_size} pixels of {fixed_mas:g} mas"
+            )
+        pixel_mas, size = fixed_mas, fixed_size
     dusty = observation.coverage.polarised or any(sky.each(Environment))
     return choose_grid(observation.coverage, dusty, pixel_mas, size)
 

@@ -1,18 +1,20 @@
 """Stage 2 by Adam: all of a network's weights, as in the paper."""
 
 import math
+from statistics import fmean
 
 import torch
+from torch import Tensor
 
 from ...common.errors import InputError
 from .adam import FlatAdam
 from .consolidation import Consolidation
 from .gauss_newton import Report
 from .objective import Objective
-from .schedules import Schedule, plateau_factor
+from .schedules import Schedule
 
 _WARM_UP = 20
-_CHECK = 25  # steps between tests for a plateau
+_CHECK = 25  # steps between reading the losses back, and between tests for a plateau
 _RUNG, _RUNGS = 6, 12  # steps at each λ of the continuation, and the most λ tried
 _FIRST_PULL = 0.5  # the first λ's penalty, over the rise in χ² that is allowed
 _ALLOWED = 0.5  # that rise, in standard deviations of χ²
@@ -21,6 +23,8 @@ _GOOD_CHI2, _HARDEST = 1.15, 1e-4  # a worse fit goes on, down to this softening
 _OVERFITTED = 0.5  # a χ²/N below this shows that the errors are not the noise
 _SLOWER = 0.4  # of the rate, after a plateau that its own jitter may have caused
 _SETTLED = 0.01  # the relative fall in loss, per check, of a good fit that is done
+_REDUCTION, _PATIENCE = 0.8, 5  # the paper's: of the rate, after so many epochs without progress
+_LEAST_RATE = 1e-3  # of the first, at which the paper's schedule ends
 _GAUSSIAN_RATE = 0.03  # of the star's and the instrument's unknowns, in σ of their priors
 
 
@@ -36,7 +40,8 @@ class Descent:
     ) -> None:
         self.objective, self.schedule, self.consolidation = objective, schedule, consolidation
         self.strength, self.report = 0.0, report
-        self.losses: list[float] = []
+        self._losses: list[float] = []
+        self._unread: list[Tensor] = []
         for gaussian in objective.gaussians:  # no evidence is weighed, so none starts wider
             gaussian.set_spread(gaussian.expected_spread)
         self._whites = [gaussian.white for gaussian in objective.gaussians]
@@ -56,7 +61,8 @@ class Descent:
         schedule, self.strength = self.schedule, strength or 0.0
         cooling = min(schedule.cooling_steps, schedule.steps // 3)
         rungs = min(_RUNGS, schedule.steps // (5 * _RUNG)) if strength is None else 0
-        rate = self._settle(schedule, schedule.steps - cooling - rungs * _RUNG)
+        settle = self._settle_by_epochs if schedule.epoch else self._settle
+        rate = settle(schedule.steps - cooling - rungs * _RUNG)
         # Until now the misfit was the image's, not the noise's.
         self.objective.fit_noise(self.objective.likelihood.doubt)
         if rungs:
@@ -66,42 +72,64 @@ class Descent:
     def cool(self, rate: float, steps: int) -> None:
         for left in range(steps, 0, -1):
             self._step(rate * left / steps)
+        self._read_back()
 
-    def _settle(self, schedule: Schedule, steps: int) -> float:
+    def _settle(self, steps: int) -> float:
         """Descend to a plateau, and return the last rate."""
-        since = hardening = max(1, min(schedule.hardening_steps, schedule.steps // 2))
-        (first, last), rate, losses = schedule.softening, schedule.rate, self.losses
+        schedule, since = self.schedule, self._hardening
+        rate, softening = schedule.rate, schedule.softening[1]
         for step in range(steps):
-            if schedule.epoch and step % schedule.epoch == 0 and step > since:
-                means = torch.tensor(losses).view(-1, schedule.epoch).mean(1).tolist()
-                factor = plateau_factor(means[-(-since // schedule.epoch) :], least=1e-3)
-                if not factor:
-                    break
-                rate = schedule.rate * factor
-            elif not schedule.epoch and step % _CHECK == 0 and step >= since + _CHECK:
+            if step % _CHECK == 0 and step >= since + _CHECK:
                 chi2 = self.objective.chi2()
                 # Once the data are fitted to their noise, little is left to gain by waiting.
                 if _OVERFITTED < chi2 < _GOOD_CHI2 and self._stalls(since, _CHECK, _SETTLED):
                     break
                 if self._stalls(since, 2 * _CHECK, schedule.tolerance):
                     # Very precise phases are still hidden by what is left of the softening.
-                    if last > _HARDEST and chi2 >= _GOOD_CHI2:
-                        last, since = max(_HARDEST, last / 4), step + _CHECK
+                    if softening > _HARDEST and chi2 >= _GOOD_CHI2:
+                        softening, since = max(_HARDEST, softening / 4), step + _CHECK
                     elif rate == schedule.rate:
                         rate, since = _SLOWER * rate, step
                     else:
                         break
-            if step % 10 == 0:
-                self.objective.soften(first * (last / first) ** min(1, step / hardening))
-            self._step(rate * min(1, (step + 1) / _WARM_UP))
+            self._early_step(step, rate, softening)
         return rate
+
+    def _settle_by_epochs(self, steps: int) -> float:
+        """The same in the paper's way: the rate falls whenever an epoch's mean loss stalls."""
+        schedule, epoch = self.schedule, self.schedule.epoch
+        # Torch's scheduler acts on an optimiser, so one with nothing to fit holds the rate.
+        holder = torch.optim.SGD([torch.empty(0)], schedule.rate)
+        scheduler = torch.optim.lr_scheduler.ReduceLROnPlateau(
+            holder, factor=_REDUCTION, patience=_PATIENCE - 1, eps=0
+        )
+        rate = schedule.rate
+        for step in range(steps):
+            if step % epoch == 0 and step >= self._hardening + epoch:
+                scheduler.step(fmean(self._read_back()[-epoch:]))
+                if (rate := float(scheduler.get_last_lr()[0])) < _LEAST_RATE * schedule.rate:
+                    break
+            self._early_step(step, rate, schedule.softening[1])
+        return rate
+
+    @property
+    def _hardening(self) -> int:
+        return max(1, min(self.schedule.hardening_steps, self.schedule.steps // 2))
+
+    def _early_step(self, step: int, rate: float, softening: float) -> None:
+        """One that warms up to this rate, and hardens the errors to this softening."""
+        if step % 10 == 0:
+            first = self.schedule.softening[0]
+            self.objective.soften(first * (softening / first) ** min(1, step / self._hardening))
+        self._step(rate * min(1, (step + 1) / _WARM_UP))
 
     def _stalls(self, since: int, window: int, tolerance: float) -> bool:
         """Whether the last steps have hardly bettered the best loss since an earlier one."""
-        if len(self.losses) < since + window:
+        losses = self._read_back()
+        if len(losses) < since + window:
             return False
-        before = min(self.losses[min(since, len(self.losses) - window - 1) : -window])
-        return min(self.losses[-window:]) > (1 - tolerance) * before
+        before = min(losses[min(since, len(losses) - window - 1) : -window])
+        return min(losses[-window:]) > (1 - tolerance) * before
 
     def _strengthen(self, rate: float, rungs: int) -> None:
         """Double λ, from the weights as they stand, until the fit has worsened measurably.
@@ -112,10 +140,12 @@ class Descent:
 
         def fits_of_rung() -> torch.Tensor:
             fits = []
-            for _ in range(_RUNG):
+            for step in range(_RUNG):
                 self._step(rate)
-                fits.append([self.objective.misfit().item() / count, self.objective.chi2()])
-            return torch.tensor(fits[_RUNG // 2 :]).amin(0)
+                if step >= _RUNG // 2:
+                    with torch.no_grad():
+                        fits.append([self.objective.misfit().item() / count, self.objective.chi2()])
+            return torch.tensor(fits).amin(0)
 
         best = fits_of_rung()
         allowed = _ALLOWED * best * math.sqrt(2 / count)
@@ -135,14 +165,24 @@ class Descent:
             drift, pull = self.consolidation(self._adams[0][0].vector)
             loss = loss + self.strength * drift
             gradients[0].add_(pull, alpha=2 * self.strength)
-        value, length = torch.stack([loss.detach(), gradient.norm()]).tolist()
-        self.losses.append(value / len(self.objective.errors))
-        if not math.isfinite(value + length):
-            raise InputError(
-                f"the fit diverged at step {len(self.losses)}; check the data's values and errors"
-            )
+        loss, length = loss.detach(), gradient.norm()
         # The logarithm's gradient, clipped, keeps one size while the loss falls by decades.
-        gradient /= max(value, length, 1e-30)
+        gradient /= loss.maximum(length).clamp(min=1e-30)
         for (adam, speed), own in zip(self._adams, gradients, strict=True):
             adam.step(own, speed * rate)
-        self.report(self.objective, self.losses[-1])
+        self._unread.append(loss.where(length.isfinite(), length))
+        if len(self._unread) == _CHECK or not self._losses:
+            self._read_back()
+        self.report(self.objective, self._losses[-1])
+
+    def _read_back(self) -> list[float]:
+        """Every step's loss per measurement."""
+        for loss in torch.stack(self._unread).tolist() if self._unread else ():
+            self._losses.append(loss / len(self.objective.errors))
+            if not math.isfinite(loss):
+                raise InputError(
+                    f"the fit diverged at step {len(self._losses)}; "
+                    "check the data's values and errors"
+                )
+        self._unread.clear()
+        return self._losses

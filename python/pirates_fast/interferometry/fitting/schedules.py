@@ -1,10 +1,6 @@
 """How Adam's rate changes."""
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass
-
-_REDUCTION, _PATIENCE = 0.8, 5  # of the paper's rate, and in epochs
 
 
 @dataclass(frozen=True)
@@ -32,13 +28,3 @@ FAST = {
 """For each kind of network."""
 
 PAPER = Schedule(1e-5, 150_000, 750, 0, (0.015, 1e-3), 0, epoch=75)
-
-
-def plateau_factor(losses: Sequence[float], least: float) -> float:
-    """The paper's factor of the rate after epochs with these losses; zero once below `least`."""
-    factor, best, waited = 1.0, math.inf, 0
-    for loss in losses:
-        best, waited = (loss, 0) if loss < (1 - 1e-4) * best else (best, waited + 1)
-        if waited == _PATIENCE:
-            factor, waited = factor * _REDUCTION, 0
-    return factor if factor >= least else 0.0

@@ -13,7 +13,6 @@ from ..data.image import StokesImage
 from ..data.observation import Observation
 from ..forward.noise import nominal_errors
 from ..models.environment import Environment, NetworkPart
-from ..models.free_image import PaperImage
 from ..models.grid import Grid
 from ..models.instrument import Instrument
 from ..models.sky import Setup, Sky
@@ -144,7 +143,7 @@ class Stages:
 
     def add_errors(self, samples: int, executor: Executor | None, progress: Progress) -> None:
         objective, sky = self.objective, self.objective.sky
-        wanted = (samples or any(sky.each(Star))) and not any(sky.each(PaperImage))
+        wanted = (samples or any(sky.each(Star))) and sky.has_posterior
         if wanted:
             # The first image has already fitted what the data measure. So the evidence understates
             # how far it errs in what they do not, and no prior is left narrower than was expected.

@@ -1,7 +1,6 @@
 """Images that no trained prior of dust constrains."""
 
 import math
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,11 +10,8 @@ from torch import Tensor
 from ...common.errors import InputError, require_range
 from ..data.image import StokesImage
 from .disc import SLOPE
-from .environment import NetworkPart, as_prior
 from .gaussian import Gaussian
 from .grid import Grid
-from .paper_network import PaperNetwork
-from .prior import Prior
 from .sky import Part, Setup
 
 _BAND = 1.5, 0.55  # of the cosines over the longest baseline: if that is cheap, and at least
@@ -143,21 +139,3 @@ def resampled(image: StokesImage, grid: Grid) -> Tensor:
     if not found.sum() > 0:
         raise InputError("the starting image has no light in the field; check its pixel size")
     return torch.from_numpy(found / found.sum()).float()
-
-
-class PaperImage(NetworkPart):
-    """The whole image, star and all, from a prior of the paper's network."""
-
-    network: PaperNetwork
-    vector: Tensor
-
-    def __init__(self, prior: str | Path | Prior) -> None:
-        super().__init__(as_prior(prior))
-        if not isinstance(self.network, PaperNetwork):
-            raise InputError("this prior is not of the paper's network")
-
-    def start(self, setup: Setup) -> None:
-        self.register_buffer("vector", self.network.vector(setup.observation))
-
-    def forward(self, grid: Grid) -> Tensor:
-        return self.network.decoded(self.network(self.vector[None]))[0]

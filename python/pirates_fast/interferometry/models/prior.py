@@ -15,7 +15,7 @@ from .network import FIELDS, CompactNetwork, NetworkSettings
 from .paper_network import PaperNetwork, PaperSettings
 
 FORMAT = "pirates_fast prior"
-VERSION = 2
+VERSION = 3
 BUNDLED = Path(__file__).parents[2] / "data/prior.safetensors"
 
 Network = CompactNetwork | PaperNetwork
@@ -65,13 +65,19 @@ def _drop_star_field(*groups: dict[str, Tensor]) -> None:
             tensors[name] = tensors[name][: 4 * FIELDS]
 
 
+def _move_scales(network: dict[str, Tensor]) -> None:
+    """Before version 3, the paper's network held its scales itself."""
+    for name in "input_scales", "output_scales":
+        network[f"scaling.{name}"] = network.pop(name)
+
+
 def read_prior(path: Path | str = BUNDLED) -> Prior:
     """Load a prior; by default, the bundled one."""
     with reading(path, "a prior"), safe_open(path, "pt") as file:
         metadata = file.metadata() or {}
         if metadata.get("format") != FORMAT:
             raise InputError("is not a prior; make one with `pirates train`")
-        require_version(int(metadata["version"]), VERSION)
+        require_version(version := int(metadata["version"]), VERSION)
         groups: dict[str, dict[str, Tensor]] = {"network": {}, "fisher": {}, "state": {}}
         for key in file.keys():  # noqa: SIM118 (not a dict)
             group, name = key.split("/", 1)
@@ -80,9 +86,12 @@ def read_prior(path: Path | str = BUNDLED) -> Prior:
             raise InputError("has weights that are not finite")
         described = json.loads(metadata["network"])
         kind = {"compact": NetworkSettings, "paper": PaperSettings}[described.pop("kind")]
-        network = build_network(kind(**described))
-        if int(metadata["version"]) == 1 and kind is NetworkSettings:
+        if version == 1 and kind is NetworkSettings:
             _drop_star_field(groups["network"], groups["fisher"])
+        if version < 3 and kind is PaperSettings:
+            _move_scales(groups["network"])
+            described["scaling"] = "block"
+        network = build_network(kind(**described))
         network.load_state_dict(groups["network"])
         fisher = groups["fisher"]
         for name, weight in network.named_parameters() if fisher else ():

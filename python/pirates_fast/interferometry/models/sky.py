@@ -42,6 +42,12 @@ class Part(nn.Module):
     smooth = False
     """Whether it is smooth at half the resolution, and so may be fitted on a coarser grid."""
 
+    fixed_grid: tuple[float, int] | None = None
+    """The pixel in mas and the size, if it can be drawn on only one grid."""
+
+    has_posterior = True
+    """Whether its unknowns have priors from which errors follow."""
+
     def start(self, setup: Setup) -> None:
         """Called before the fit."""
 
@@ -71,6 +77,10 @@ class Sky(nn.Module):
     @property
     def on_pixels(self) -> list[nn.Module]:
         return [part for part in self.parts if not isinstance(part, AnalyticPart)]
+
+    @property
+    def has_posterior(self) -> bool:
+        return all(part.has_posterior for part in self.each(Part))
 
     def start(self, setup: Setup) -> None:
         for part in self.each(Part):

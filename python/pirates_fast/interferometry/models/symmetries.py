@@ -11,7 +11,7 @@ def transform_stokes(stokes: Tensor, angle: Tensor, flip: Tensor) -> Tensor:
     `stokes` is (batch, 3, n, n) and turns about pixel n // 2; the others are (batch,).
     """
     size = stokes.shape[-1]
-    offset = torch.arange(size, dtype=stokes.dtype) - size // 2
+    offset = torch.arange(size, dtype=stokes.dtype, device=stokes.device) - size // 2
     north, west = offset[:, None], offset[None, :]
     cos, sin, parity = (x[:, None, None] for x in (angle.cos(), angle.sin(), 1 - 2 * flip.int()))
     source = torch.stack([parity * (cos * west + sin * north), cos * north - sin * west], -1)

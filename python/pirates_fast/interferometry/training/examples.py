@@ -1,20 +1,19 @@
 """Training examples: probes observed with random masks, angles, wavelengths, noise and gaps."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ...common.probe_file import ProbeSet
-from ...common.team import Team
 from ..data.masks import mask_coverage, mask_holes
 from ..data.observation import BLOCKS, INTENSITY_BLOCKS, PHASE_BLOCKS, Coverage
 from ..forward.noise import BlockNoise, Faults, Noise, OnSkyNoise, PaperNoise, VisibilityNoise
 from ..forward.observables import StokesObservables
-from ..models.dirty_maps import CELLS, DirtyMaps, cell_centres, cell_mas, dirty_maps
-from ..models.symmetries import square_symmetry, transform_stokes
+from ..models.dirty_maps import CELLS, cell_centres, cell_mas, dirty_maps
+from ..models.symmetries import transform_stokes
+from .distributed import shared_map
 from .stars import with_less_dust, with_star_flaws
 
 PIXELS_PER_CELL = 2
@@ -31,53 +30,39 @@ _GAPS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Examples:
-    """Inputs and the true images, on a grid of PIXELS_PER_CELL."""
-
-    dirty: DirtyMaps
-    stokes: Tensor  # (batch, 3, n, n)
-    star_radius: Tensor  # (batch,), in cells
-
-    def batch(self, rows: Tensor, device: torch.device, symmetry: int = 0) -> "Examples":
-        """Some of the examples, seen through one of the square's eight symmetries."""
-        dirty = self.dirty.apply(lambda tensor: tensor[rows].to(device))
-        return Examples(
-            dirty.turned(symmetry),
-            square_symmetry(self.stokes[rows].to(device), symmetry, stokes=True),
-            self.star_radius[rows].to(device),
-        )
-
-
 def example_axis() -> Tensor:
     """The offsets of the true images' pixels, in cells."""
     return cell_centres(PIXELS_PER_CELL * CELLS) / PIXELS_PER_CELL
 
 
 def make_examples(
-    probes: ProbeSet, indices: Sequence[int], random: np.random.Generator, team: Team
-) -> Examples:
-    """Observe these probes afresh."""
+    probes: ProbeSet, indices: Sequence[int], random: np.random.Generator
+) -> list[Tensor]:
+    """Observe these probes afresh. Gives the true images (batch, 3, n, n) on a grid of
+    PIXELS_PER_CELL, their stars' radii in cells, and the tensors of their `DirtyMaps`."""
     parts = [list(indices[start : start + _GROUP]) for start in range(0, len(indices), _GROUP)]
     tasks = list(zip(parts, random.spawn(len(parts)), strict=True))
-    groups = team.map(lambda task: _observe_group(probes, *task), tasks)
-    return Examples(
-        DirtyMaps.join([group.dirty for group in groups]),
-        torch.cat([group.stokes for group in groups]),
-        torch.cat([group.star_radius for group in groups]),
-    )
+    groups = shared_map(lambda task: _observe_group(probes, *task), tasks)
+    return [torch.cat(tensors) for tensors in zip(*groups, strict=True)]
 
 
-def turned_probes(probes: ProbeSet, indices: Sequence[int], random: np.random.Generator) -> Tensor:
+def turned_probes(
+    probes: ProbeSet,
+    indices: Sequence[int],
+    random: np.random.Generator,
+    device: torch.device | None = None,
+) -> Tensor:
     """These probes, each turned and flipped at random."""
     return transform_stokes(
-        torch.from_numpy(probes.stokes(indices)),
-        torch.tensor(random.uniform(0, 2 * np.pi, len(indices))).float(),
-        torch.tensor(random.random(len(indices)) < 0.5),
+        torch.as_tensor(probes.stokes(indices), device=device),
+        torch.tensor(random.uniform(0, 2 * np.pi, len(indices)), device=device).float(),
+        torch.tensor(random.random(len(indices)) < 0.5, device=device),
     )
 
 
-def _observe_group(probes: ProbeSet, indices: list[int], random: np.random.Generator) -> Examples:
+def _observe_group(
+    probes: ProbeSet, indices: list[int], random: np.random.Generator
+) -> list[Tensor]:
     count, stokes = len(indices), turned_probes(probes, indices, random)
     radius_mas = torch.from_numpy(probes.star_radius_mas[indices])
     stokes = with_less_dust(stokes, radius_mas / probes.pixel_mas, random)
@@ -102,7 +87,8 @@ def _observe_group(probes: ProbeSet, indices: list[int], random: np.random.Gener
     linear = (1 - (at[:, None] - torch.arange(stokes.shape[-1])).abs()).clamp(min=0)
     truth = linear @ stokes @ linear.T
     truth /= truth[:, :1].sum((2, 3), keepdim=True)
-    return Examples(dirty_maps(coverage, values, errors, known_radius), truth, radius_mas / cell)
+    dirty = dirty_maps(coverage, values, errors, known_radius)
+    return [truth, radius_mas / cell, *vars(dirty).values()]
 
 
 def _random_coverage(resolution_mas: float, random: np.random.Generator) -> Coverage:

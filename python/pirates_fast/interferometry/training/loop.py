@@ -5,46 +5,62 @@ depends only on the seed and its number, so a resumed run ends where an unbroken
 """
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
 
 from ...common.devices import choose_device, float32_autograd
 from ...common.errors import MAX_SEED, InputError, require_range
 from ...common.files import check_output
 from ...common.probe_file import ProbeSet, open_probes
 from ...common.progress import Progress, silent
-from ...common.team import Team, team_on
 from ..fitting.consolidation import fisher_information
 from ..models.network import NetworkSettings
 from ..models.paper_network import PaperSettings
 from ..models.prior import BUNDLED, Prior, build_network, read_prior
-from .objectives import CompactObjective, Objective, PaperObjective
+from .compact_objective import CompactObjective
+from .distributed import process_group, rank_and_size, shared_map
+from .paper_objective import PaperObjective
 
 _OBJECTIVES: dict[str, Any] = {"compact": CompactObjective, "paper": PaperObjective}
 _MAX_VALIDATION = 768
+_WARMING, _COOLING = 0.02, 0.7  # the shares of a run in which the rate rises, and falls to zero
+
+
+class Objective(Protocol):
+    """What sets a network's training apart. Examples are tensors with a row for each."""
+
+    passes: int  # over a round's examples
+
+    def optimisers(self, rate: float) -> list[torch.optim.Optimizer]: ...
+
+    def examples(self, indices: Sequence[int], random: np.random.Generator) -> list[Tensor]: ...
+
+    def __call__(self, batch: list[Tensor], symmetry: int = 0) -> Tensor:
+        """The mean loss, with the sky seen through one of the square's eight symmetries."""
 
 
 @dataclass(frozen=True)
 class TrainSettings:
-    """The recipe of a prior. Rounds, examples and rate of 0 take the network's own defaults."""
+    """The recipe of a prior. `rate` is the highest learning rate."""
 
-    rounds: int = 0
-    examples_per_round: int = 0
+    rounds: int = 100
+    examples_per_round: int = 2048
     batch: int = 32
-    rate: float = 0
+    rate: float = 2e-3
     seed: int = 0
     network: NetworkSettings | PaperSettings = field(default_factory=NetworkSettings)
     fisher_batches: int = 100
 
     def __post_init__(self) -> None:
-        defaults = _OBJECTIVES[self.network.kind].defaults
-        for name, default in zip(("rounds", "examples_per_round", "rate"), defaults, strict=True):
-            object.__setattr__(self, name, getattr(self, name) or default)
         require_range("the number of rounds", self.rounds, 1, 1_000_000)
         require_range("the examples per round", self.examples_per_round, 1, 65_536)
         require_range("the batch size", self.batch, 1, self.examples_per_round)
@@ -71,39 +87,44 @@ def train(
     """
     check_output(output, overwrite)
     checkpoint = Path(f"{output}.checkpoint")
-    with open_probes(probes) as probe_set, team_on(choose_device(device)) as team:
-        trainer = Trainer(probe_set, settings, team)
+    with open_probes(probes) as probe_set, process_group(choose_device(device)) as own_device:
+        trainer = Trainer(probe_set, settings, own_device)
         if start is not None:
             trainer.start_from(read_prior(BUNDLED if start == "bundled" else start))
         if checkpoint.exists():
             trainer.resume(checkpoint)
-        if len(set(team.map(lambda _: len(trainer.history), range(team.size)))) > 1:
+        if len(set(shared_map(lambda _: len(trainer.history), range(trainer.processes)))) > 1:
             raise InputError(f"not all processes see the same {checkpoint}; use a shared folder")
-        while trainer.goes_on():
+        while len(trainer.history) < settings.rounds:
             trainer.run_round()
-            if team.leads:
+            if trainer.rank == 0:
                 trainer.checkpoint().write(checkpoint, overwrite=True)
                 remark = ", ".join(f"{name} {x:.4f}" for name, x in trainer.history[-1].items())
                 progress(len(trainer.history), settings.rounds, remark)
         prior = replace(trainer.checkpoint(), fisher=trainer.fisher(), state={})
-        if team.leads:
+        if trainer.rank == 0:
             prior.write(output, overwrite)
             checkpoint.unlink()
     return prior
 
 
 class Trainer:
-    def __init__(self, probes: ProbeSet, settings: TrainSettings, team: Team) -> None:
-        self.settings, self.team, self.device = settings, team, team.device
+    def __init__(self, probes: ProbeSet, settings: TrainSettings, device: torch.device) -> None:
+        self.settings, self.device = settings, device
+        self.rank, self.processes = rank_and_size()
         # Whole scenes are held out, since the views of one scene resemble each other.
         held_out = probes.views * max(1, min(len(probes) // 20, _MAX_VALIDATION) // probes.views)
         if len(probes) <= held_out:
             raise InputError(f"training needs more than {held_out} probes, not {len(probes)}")
-        self.network = build_network(settings.network, settings.seed).to(self.device)
-        self.objective: Objective = _OBJECTIVES[settings.network.kind](self.network, probes, team)
+        self.network = build_network(settings.network, settings.seed)
+        objective = _OBJECTIVES[settings.network.kind](self.network, probes, device)
+        self.objective: Objective = objective
+        self._shared: Any = objective  # its gradients are averaged over the processes
+        if self.processes > 1:
+            self._shared = DistributedDataParallel(objective)
+        self.optimisers = self.objective.optimisers(settings.rate)
+        self._rates = [group["lr"] for group in self._groups()]
         self.training_probes, self.held_out = np.arange(held_out, len(probes)), held_out
-        self.validation = self.objective.examples(range(held_out), np.random.default_rng(0))
-        self.examples: Any = None
         recipe = {name: value for name, value in asdict(settings).items() if name != "network"}
         self.recipe: dict[str, Any] = {"training": recipe}
         self.recipe["probes"] = {"count": len(probes), **probes.attributes}
@@ -116,77 +137,73 @@ class Trainer:
         self.network.load_state_dict(prior.network.state_dict())
         self.recipe["start"] = {key: x for key, x in prior.recipe.items() if key != "history"}
 
-    def goes_on(self) -> bool:
-        return len(self.history) < self.settings.rounds and self._rate(0.5) > 0
-
     def run_round(self) -> None:
-        number, size = len(self.history), self.settings.batch
-        random = np.random.default_rng([self.settings.seed, number])
-        self._choose_examples(random)
-        batches = [rows for _ in range(self.objective.passes) for rows in self._shuffled(random)]
+        number, settings = len(self.history), self.settings
+        random = np.random.default_rng([settings.seed, number])
+        steps = self.objective.passes * math.ceil(settings.examples_per_round / settings.batch)
         total = torch.zeros((), device=self.device)
         self.network.train()
         with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
-            torch.manual_seed(hash((self.settings.seed, number)) + self.team.rank)  # for dropout
-            for step, rows in enumerate(batches):
-                total += self._backward(rows, int(random.integers(8)))
-                torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
-                for optimiser in self.objective.optimisers:
-                    optimiser.param_groups[0]["lr"] = self._rate((step + 0.5) / len(batches))
-                    optimiser.step()
-        self.network.eval()
-        with torch.no_grad():
-            parts = torch.arange(self.held_out).split(size)
-            held = sum(len(rows) * self.objective.loss(self.validation, rows) for rows in parts)
-        scores = float(total) / len(batches), float(held) / self.held_out
+            torch.manual_seed(hash((settings.seed, number)) + self.rank)  # for dropout
+            for step, batch in enumerate(islice(self.batches(random), steps)):
+                done = (number + (step + 0.5) / steps) / settings.rounds
+                total += self.step(batch, int(random.integers(8)), done)
+        totals = shared_map(lambda _: float(total), range(self.processes))
+        scores = float(np.mean(totals)) / steps, self._validate()
         if not math.isfinite(sum(scores)):
             raise InputError(f"training diverged in round {number + 1}; lower the learning rate")
         self.history.append({"training": round(scores[0], 5), "validation": round(scores[1], 5)})
 
-    def _backward(self, rows: Tensor, symmetry: int) -> Tensor:
-        """The batch's loss; the weights get its gradient."""
-        own, weights = self.team.share(rows), list(self.network.parameters())
+    def batches(self, random: np.random.Generator) -> Iterator[list[Tensor]]:
+        """Pass after pass over one round's fresh examples, which stay on the device."""
+        count = self.settings.examples_per_round
+        chosen = np.resize(random.permutation(self.training_probes), count)
+        examples = self.objective.examples(chosen.tolist(), random)
+        while True:
+            order = torch.from_numpy(random.permutation(count)).to(self.device)
+            for rows in order.split(self.settings.batch):
+                yield [tensor.index_select(0, rows) for tensor in examples]
+
+    def step(self, batch: list[Tensor], symmetry: int, done: float) -> Tensor:
+        """One update, when this share of the run is `done`. Nothing is read back."""
+        rows = range(len(batch[0]))[self.rank :: self.processes]
         # A process that is left without an example still needs gradients to add, of zero.
-        loss = self.objective.loss(self.examples, own if len(own) else rows[:1], symmetry)
-        loss = loss * (len(own) / len(rows))
+        own = slice(rows.start, None, rows.step) if rows else slice(1)
+        loss = self._shared([tensor[own] for tensor in batch], symmetry)
+        loss = loss * (self.processes * len(rows) / len(batch[0]))
         self.network.zero_grad()
         loss.backward()
-        self.team.add_up([loss := loss.detach(), *(w.grad for w in weights if w.grad is not None)])
-        return loss
+        torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
+        for group, rate in zip(self._groups(), self._rates, strict=True):
+            group["lr"] = rate * min(done / _WARMING, 1, (1 - done) / _COOLING)
+        for optimiser in self.optimisers:
+            optimiser.step()
+        return loss.detach()
+
+    def _groups(self) -> list[dict[str, Any]]:
+        return [group for optimiser in self.optimisers for group in optimiser.param_groups]
+
+    @cached_property
+    def _validation(self) -> list[Tensor]:
+        """Made late, since a prior to start from brings its own scales."""
+        return self.objective.examples(range(self.held_out), np.random.default_rng(0))
+
+    @torch.no_grad()
+    def _validate(self) -> float:
+        self.network.eval()
+        parts = zip(*(x.split(self.settings.batch) for x in self._validation), strict=True)
+        return float(sum(len(x[0]) * self.objective(list(x)) for x in parts)) / self.held_out
 
     def fisher(self) -> dict[str, Tensor]:
         """Each weight's importance, from batches of training examples."""
         random = np.random.default_rng([self.settings.seed, self.settings.rounds])
-        self._choose_examples(random)
-        batches: list[Tensor] = []
-        while len(batches) < self.settings.fisher_batches:
-            batches += self._shuffled(random)
-        chosen = batches[: self.settings.fisher_batches]
-        losses = (self.objective.loss(self.examples, rows) for rows in chosen)
-        return fisher_information(self.network.eval(), losses)
-
-    def _choose_examples(self, random: np.random.Generator) -> None:
-        if not self.objective.renews_examples:
-            if self.examples is not None:
-                return
-            random = np.random.default_rng(self.settings.seed)
-        order = random.permutation(self.training_probes)
-        chosen = np.resize(order, self.settings.examples_per_round)
-        self.examples = self.objective.examples(chosen.tolist(), random)
-
-    def _shuffled(self, random: np.random.Generator) -> tuple[Tensor, ...]:
-        order = random.permutation(self.settings.examples_per_round)
-        return torch.from_numpy(order).split(self.settings.batch)
-
-    def _rate(self, within_round: float) -> float:
-        done = (len(self.history) + within_round) / self.settings.rounds
-        validation = [scores["validation"] for scores in self.history]
-        return self.settings.rate * self.objective.rate_factor(done, validation)
+        batches = islice(self.batches(random), self.settings.fisher_batches)
+        return fisher_information(self.network.eval(), map(self.objective, batches))
 
     def checkpoint(self) -> Prior:
         state = {
             f"{which}.{index}.{name}": tensor
-            for which, optimiser in enumerate(self.objective.optimisers)
+            for which, optimiser in enumerate(self.optimisers)
             for index, entries in optimiser.state_dict()["state"].items()
             for name, tensor in entries.items()
         }
@@ -201,9 +218,9 @@ class Trainer:
             )
         self.history = saved.recipe["history"]
         self.network.load_state_dict(saved.network.state_dict())
-        states = [optimiser.state_dict() for optimiser in self.objective.optimisers]
+        states = [optimiser.state_dict() for optimiser in self.optimisers]
         for key, tensor in saved.state.items():
             which, index, name = key.split(".")
             states[int(which)]["state"].setdefault(int(index), {})[name] = tensor
-        for optimiser, state in zip(self.objective.optimisers, states, strict=True):
+        for optimiser, state in zip(self.optimisers, states, strict=True):
             optimiser.load_state_dict(state)

@@ -173,6 +173,24 @@ def test_motors_energy_and_monitor_from_a_scans_file(tmp_path, write, number):
     assert pf.read_pattern(frames, settings, scan=scan, monitor="none").monitor is None
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "latin-1"])
+def test_a_spec_file_with_accents(tmp_path, encoding):
+    clean, named = spec(tmp_path / "a.spec", 0.01 * np.arange(40)), pf.Geometry(beamline="id01")
+    text = clean.read_text().replace("#S", "#C Zoë's Ångström\n#S")
+    (other := tmp_path / "b.spec").write_text(text, encoding, newline="\r\n")
+    assert pf.read_geometry(f"{other}::5", named) == pf.read_geometry(f"{clean}::5", named)
+
+
+@pytest.mark.parametrize(("heading", "row"), [("frame,flux", "{},{}"), ("flux,", "{1},")])
+def test_a_monitor_from_a_spreadsheet(tmp_path, heading, row):
+    np.save(frames := tmp_path / "a.npy", DATA)
+    flux = np.random.default_rng(0).integers(90, 110, 40)
+    lines = [heading, *(row.format(*pair) for pair in enumerate(flux))]
+    (path := tmp_path / "flux.csv").write_text("\n".join(lines))
+    settings = pf.Preparation(centre=(20, 25, 30), crop="none")
+    assert np.array_equal(pf.read_pattern(frames, settings, monitor=path).monitor, flux)
+
+
 def test_scans_that_do_not_fit_and_other_monitors(tmp_path):
     np.save(frames := tmp_path / "a.npy", DATA)
     settings = pf.Preparation(centre=(20, 25, 30), geometry=pf.Geometry(beamline="ESRF ID01"))

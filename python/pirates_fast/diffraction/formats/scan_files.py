@@ -1,6 +1,8 @@
 """Motors and counters that are kept apart from the frames: SPEC, FIO, BLISS and NeXus."""
 
 import re
+import tempfile
+import unicodedata
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -8,13 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from ...common.errors import InputError, reading
+from ...common.errors import InputError, reading, require_range
 from ..geometry import Geometry
 from . import archives
 from .scans import Scan, text_of
 from .sources import Source, is_hdf5, split_source
 from .stored import Request
-from .text import read_table
+from .text import read_column
+
+_MOST_TEXT_BYTES = 2**30
 
 
 def read_geometry(scan: Source, geometry: Geometry | None = None) -> Geometry:
@@ -46,9 +50,7 @@ def read_monitor(source: Source, scan: Scan, frames: int) -> np.ndarray:
         if suffix == ".npy":
             return np.array(np.lib.format.open_memmap(path, "r"))
         if suffix in (".txt", ".csv", ".tsv"):
-            if (table := read_table(path)).size != max(table.shape):
-                raise InputError("must have one column of numbers")
-            return table
+            return read_column(path)
         if is_hdf5(path) and name and "/" in name:
             import h5py
 
@@ -76,7 +78,14 @@ def _scan(path: Path, wanted: str | None, frames: int | None, files: ExitStack) 
         return Scan.of(found, stated=stated, name=name)
     import silx.io
 
-    file, found = files.enter_context(silx.io.open(str(path.resolve()))), {}
+    require_range("the size in bytes", path.stat().st_size, 0, _MOST_TEXT_BYTES)
+    # silx reads only ASCII, and so would refuse a file for one accent in a comment.
+    text = unicodedata.normalize("NFKC", path.read_text("utf-8-sig", errors="replace"))
+    plain = Path(files.enter_context(tempfile.TemporaryDirectory()), f"scan{path.suffix}")
+    plain.write_text(text, "ascii", errors="replace")
+    if not re.search(r"(?m)^(#S |%d)", text):
+        raise InputError("holds no scan of SPEC, FIO, BLISS or NeXus")
+    file, found = files.enter_context(silx.io.open(str(plain))), {}
     name = _entry(file, wanted, frames)
     file[name].visititems(lambda inner, item: found.update({inner: item}))
     scan = Scan.of({inner: x for inner, x in found.items() if hasattr(x, "shape")}, name=name)

@@ -23,6 +23,15 @@ def read_text(request: Request) -> Stored:
     return Stored(_without_margins(_without_margins(read_table(request.path)).T).T)
 
 
+def read_column(path: Path) -> np.ndarray:
+    """A list of numbers, which may have their indices beside them."""
+    table = read_table(path)
+    table = table.T if len(table) > table.shape[1] else table
+    if len(table) > 1 + (np.diff(table[0]) == 1).all():
+        raise InputError("must have one column of numbers, besides any that counts the frames")
+    return table[-1]
+
+
 def read_table(path: Path) -> np.ndarray:
     """The rows that are all numbers, but for a label in their first cell."""
     if path.stat().st_size > _MOST_BYTES:
@@ -43,7 +52,7 @@ def read_table(path: Path) -> np.ndarray:
     values = {n: [_number(cell.replace(mark, ".")) for cell in row] for n, row in rows.items()}
     width = Counter(map(len, rows.values())).most_common(1)[0][0]
     full = [
-        n for n, row in values.items() if len(row) == width and _is_data(row[width > 1 :], width)
+        n for n, row in values.items() if len(row) == width and _is_data(row)
     ]
     if not full:
         raise InputError("holds no rows of numbers")
@@ -96,8 +105,11 @@ def _number(cell: str) -> float | None:
         return None
 
 
-def _is_data(row: list[float | None], width: int) -> bool:
-    return None not in row and (width < 3 or not np.isnan(np.array(row, float)).all())
+def _is_data(row: list[float | None]) -> bool:
+    """Numbers after any label. Only in a list may they all be missing."""
+    rest = row[len(row) > 1 :]
+    may_be_empty = len(row) < 3 and row[0] is not None
+    return None not in rest and (may_be_empty or not np.isnan(np.array(rest, float)).all())
 
 
 def _without_margins(table: np.ndarray) -> np.ndarray:

@@ -110,6 +110,15 @@ def test_sharp_boxes_lose_nothing(shape, photons):
         assert not pf.prepare(data).mask.any(), box.shape
 
 
+def test_a_shadow_in_a_few_frames_is_masked():
+    settings = pf.CrystalSettings(dimensions=3, size=24, photons=1e8)
+    counts = pf.make_crystal(settings).data.copy()
+    counts[(shadow := np.s_[26:31, 27:32, 25:30])] = 0
+    pattern = pf.prepare(counts, pf.Preparation(centre=(24, 24, 24), crop="none"))
+    assert pattern.mask[shadow].all()
+    assert pattern.mask.sum() < 150
+
+
 def test_a_single_dead_row_is_still_found():
     for number, row in enumerate((3, 40, 60, 67)):
         data = counts(number)

@@ -110,6 +110,11 @@ def add_reconstruct(parser: argparse.ArgumentParser) -> None:
     add("--samples", type=int, help="fit an ensemble of so many, such as 32, for error maps")
     add_device(parser)
     add_scheduler(parser)
+    _add_stokes_i(parser)
+    _add_stage2(parser)
+
+
+def _add_stokes_i(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("for Stokes I").add_argument
     add(
         "--model",
@@ -124,6 +129,9 @@ def add_reconstruct(parser: argparse.ArgumentParser) -> None:
         help="any of tv, entropy, smoothness, compactness; by default the data choose the weight",
     )
     add("--start", type=Path, metavar="IMAGE", help="a FITS image to start from and stay close to")
+
+
+def _add_stage2(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("for stage 2, the fit of the network's weights").add_argument
     add("--stage", type=int, choices=(1, 2), help="1 stops at the network's first image")
     add(

@@ -45,6 +45,8 @@ def add_strain(parser: argparse.ArgumentParser) -> None:
 
 
 def strain(options: Namespace) -> int:
+    from ..diffraction.formats.result_files import is_retrieval
+
     output = options.output or options.result.with_name(f"{options.result.stem}_strain.cxi")
     stem, inputs = _STRAIN.split(output)[0], resolved(options.result, options.scan)
     check_new(output, options.overwrite, inputs, _STRAIN)
@@ -53,7 +55,7 @@ def strain(options: Namespace) -> int:
     )
     for path in *files, figure:
         check_new(path, options.overwrite, inputs)
-    if any(map(_holds_object, files)):
+    if any(map(is_retrieval, files)):
         raise InputError(f"{output} would replace a phased object's files; choose another output")
 
     result = api.read_retrieval(options.result)
@@ -69,12 +71,6 @@ def strain(options: Namespace) -> int:
     if found.failure:
         warn(f"the object is not trustworthy: {found.failure}")
     return FIT_FAILED if found.failure else 0
-
-
-def _holds_object(path: Path) -> bool:
-    from ..diffraction.formats.result_files import is_retrieval
-
-    return is_retrieval(path)
 
 
 def _geometry(result: Any, options: Namespace) -> Any:

@@ -68,7 +68,7 @@ def add_panels(
     for row, column in np.ndindex(shape):
         place = corner + np.add(size, gaps) * (column, shape[0] - 1 - row)
         panels[row, column] = axes = figure.add_axes((*place, *size) / inches, **options)
-        axes.locator_params(nbins=4, steps=_STEPS)
+        axes.locator_params(nbins=4, steps=_STEPS, min_n_ticks=3)
     return panels
 
 
@@ -77,7 +77,10 @@ def colour_bar(colours: ScalarMappable, bar: Axes, **options: Any) -> None:
     if isinstance(colours.norm, LogNorm):
         options |= {"ticks": _LogTicks(numticks=6), "format": FuncFormatter(_power_of_ten)}
     else:
-        options |= {"ticks": MaxNLocator(4, steps=_STEPS), "format": ScalarFormatter()}
+        options |= {
+            "ticks": MaxNLocator(4, steps=_STEPS, min_n_ticks=3),
+            "format": ScalarFormatter(),
+        }
         options["format"].set_powerlimits((-3, 4))
     bar.figure.colorbar(colours, cax=bar, **options)
     for axis in bar.xaxis, bar.yaxis:

@@ -51,9 +51,7 @@ def read_table(path: Path) -> np.ndarray:
     mark = _decimal_mark([cell for row in rows.values() for cell in row])
     values = {n: [_number(cell.replace(mark, ".")) for cell in row] for n, row in rows.items()}
     width = Counter(map(len, rows.values())).most_common(1)[0][0]
-    full = [
-        n for n, row in values.items() if len(row) == width and _is_data(row)
-    ]
+    full = [n for n, row in values.items() if len(row) == width and _is_data(row)]
     if not full:
         raise InputError("holds no rows of numbers")
     for number, row in values.items():

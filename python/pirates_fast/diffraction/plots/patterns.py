@@ -28,7 +28,7 @@ def plot_pattern(
     """Draw, and with a path save, the pattern with its masked pixels in grey; in 3D, three slices
     and three sums."""
     rows, columns, side = (2, 3, 3.5) if len(pattern.shape) == 3 else (1, 1, 7)
-    title = pattern.name, *pattern.notes[:1]
+    title = pattern.name, *(note for note in pattern.notes if note.startswith("masked"))
     figure = new_figure(columns * (side + 1.7), rows * (side + 0.95), title)
     grid = add_panels(figure, (rows, columns), (0.85, 0.6), (side, side), (1.7, 0.95))
     draw_cuts(grid[0], intensities("pattern", pattern.intensity, pattern.mask))

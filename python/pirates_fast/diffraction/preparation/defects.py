@@ -197,6 +197,10 @@ def _empty_blocks(image: np.ndarray, mask: np.ndarray, photon: float) -> np.ndar
         return found
     logarithm = np.log1p(photons, dtype=np.float32)
     total, weight = (ndimage.uniform_filter(x, 5, np.float32) for x in (logarithm * lit, lit))
+    # A rim needs a bright pixel right beside a block. Few scans have one, and the rest is slow.
+    is_bright = lit & (total > math.log1p(_BLOCK_PHOTONS) * weight)
+    if not (ndimage.binary_dilation(is_bright) & cores & ~mask).any():
+        return found
     nearest = tuple(
         ndimage.distance_transform_edt(~lit, return_distances=False, return_indices=True)
     )

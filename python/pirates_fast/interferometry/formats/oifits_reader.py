@@ -96,16 +96,7 @@ class OifitsFile:
             self._read_table(block, hdu, channels[_label(hdu, "INSNAME")], apertures)
             for block, hdu in tables
         ]
-        listed = {
-            int(number): Target(from_fits_text(str(name).strip()), ra, dec)
-            for hdu in named("OI_TARGET")
-            for number, name, ra, dec in zip(
-                _column(hdu, "TARGET_ID", 1),
-                np.ravel(hdu.data["TARGET"]),
-                *(_column(hdu, axis, 0) for axis in ("RAEP0", "DECEP0")),
-                strict=True,
-            )
-        }
+        listed = {n: star for hdu in named("OI_TARGET") for n, star in _targets(hdu).items()}
         observed = np.unique(np.concatenate([_column(h, "TARGET_ID", 1) for _, h in tables]))
         self.targets = {
             n: listed.get(n, Target(f"target {n}")) for n in observed.astype(int).tolist()
@@ -196,6 +187,15 @@ class OifitsFile:
             Counter(ids[np.nonzero(~good)[0]].tolist()),
             apertures.get(_label(hdu, "ARRNAME"), 0.0),
         )
+
+
+def _targets(hdu: fits.BinTableHDU) -> dict[int, Target]:
+    numbers, names = _column(hdu, "TARGET_ID", 1), np.ravel(hdu.data["TARGET"])
+    places = (_column(hdu, axis, 0) for axis in ("RAEP0", "DECEP0"))
+    return {
+        int(number): Target(from_fits_text(str(name).strip()), ra, dec)
+        for number, name, ra, dec in zip(numbers, names, *places, strict=True)
+    }
 
 
 def _left_out(hdus: fits.HDUList) -> tuple[str, ...]:

@@ -16,7 +16,7 @@ from ..data.observation import (
     Target,
 )
 from ..data.selection import wavelength_span
-from .fits_files import fits_text, write_fits
+from .fits_files import fits_text, table_hdu, write_fits
 from .oifits_correlations import correlation_columns
 from .oifits_layout import TABLES, VERSION
 
@@ -35,25 +35,9 @@ def write_oifits(observation: Observation, path: Path | str, overwrite: bool = F
     errors = observation.values * np.nan if observation.errors is None else observation.errors
     numbers = np.stack([observation.values, errors])
 
-    primary = fits.PrimaryHDU()
-    primary.header.update(
-        {
-            "ORIGIN": "pirates_fast",
-            "DATE": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S"),
-            "DATE-OBS": date,
-            "CONTENT": "OIFITS2",
-            "TELESCOP": _NAME,
-            "INSTRUME": _NAME,
-            "OBSERVER": "UNKNOWN",
-            "OBJECT": fits_text(observation.target.name),
-            "INSMODE": "POLARIMETRY" if coverage.polarised else "INTENSITY",
-            "FILT": wavelength_span(coverage),  # AMICAL's plots need it
-        }
-    )
-    if not coverage.on_sky:
-        primary.header["PF_FRAME"] = "INSTRUMENT", "the sky angle is unknown"
     stations = np.unique(np.concatenate([samples.stations.ravel() for samples in blocks]))
-    hdus = [primary, _target_table(observation.target), _array_table(stations, coverage)]
+    hdus = [_primary(observation, date), _target_table(observation.target)]
+    hdus.append(_array_table(stations, coverage))
     instruments: dict[_Channels, str] = {}
     order: list[int] = []
     for block, part in coverage.slices.items():
@@ -86,6 +70,27 @@ def write_oifits(observation: Observation, path: Path | str, overwrite: bool = F
     # These come last, so that a file which is cut between two tables cannot pass for a whole one.
     hdus += [_wavelength_table(*named, n) for n, named in enumerate(instruments.items(), 1)]
     write_fits(hdus, path, overwrite)
+
+
+def _primary(observation: Observation, date: str) -> fits.PrimaryHDU:
+    primary, coverage = fits.PrimaryHDU(), observation.coverage
+    primary.header.update(
+        {
+            "ORIGIN": "pirates_fast",
+            "DATE": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S"),
+            "DATE-OBS": date,
+            "CONTENT": "OIFITS2",
+            "TELESCOP": _NAME,
+            "INSTRUME": _NAME,
+            "OBSERVER": "UNKNOWN",
+            "OBJECT": fits_text(observation.target.name),
+            "INSMODE": "POLARIMETRY" if coverage.polarised else "INTENSITY",
+            "FILT": wavelength_span(coverage),  # AMICAL's plots need it
+        }
+    )
+    if not coverage.on_sky:
+        primary.header["PF_FRAME"] = "INSTRUMENT", "the sky angle is unknown"
+    return primary
 
 
 def _placeholder(
@@ -131,10 +136,7 @@ def _mjd(samples: Samples) -> np.ndarray:
 
 def _table(name: str, columns: list[tuple], header: dict) -> fits.BinTableHDU:
     """Columns are (name, format, unit, array)."""
-    hdu = fits.BinTableHDU.from_columns(
-        [fits.Column(label, form, unit, array=array) for label, form, unit, array in columns],
-        name=name,
-    )
+    hdu = table_hdu(name, [fits.Column(*column[:3], array=column[3]) for column in columns])
     revision = {"OI_REVN": 2} if name.startswith("OI_") else {"PF_REVN": VERSION}
     hdu.header.update({"EXTVER": 1, **revision, **header})
     return hdu

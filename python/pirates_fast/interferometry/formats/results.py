@@ -22,6 +22,18 @@ COMPONENT_COLUMNS = {"SHARE": None, "SLOPE": None}
 
 def write_result(result: Result, path: Path | str, overwrite: bool = False) -> None:
     """The image, further maps, and the tables FIT (model against data) and CHI2 (per block)."""
+    primary = _primary(result)
+    first = extension_hdu("STAGE1", result.stage1.stokes, result.image)
+    hdus = [primary, first, _fit_table(result), _chi2_table(result), *_further_maps(result)]
+    hdus += _sky_tables(result)
+    for hdu in hdus:
+        if hdu.name in ("PRIMARY", "ENVIRONMENT"):
+            hdu.header.extend(_beam_cards(result))
+    primary.header["NEXTEND"] = len(hdus) - 1, "number of extensions"
+    write_fits(hdus, path, overwrite)
+
+
+def _primary(result: Result) -> fits.PrimaryHDU:
     primary = image_hdu(result.image)
     measured = result.observation.errors is not None
     primary.header.extend(
@@ -66,14 +78,7 @@ def write_result(result: Result, path: Path | str, overwrite: bool = False) -> N
         primary.header["FAILURE"] = result.failure
     for note in result.notes:
         primary.header.add_comment(fits_text(note))
-    first = extension_hdu("STAGE1", result.stage1.stokes, result.image)
-    hdus = [primary, first, _fit_table(result), _chi2_table(result), *_further_maps(result)]
-    hdus += _sky_tables(result)
-    for hdu in hdus:
-        if hdu.name in ("PRIMARY", "ENVIRONMENT"):
-            hdu.header.extend(_beam_cards(result))
-    primary.header["NEXTEND"] = len(hdus) - 1, "number of extensions"
-    write_fits(hdus, path, overwrite)
+    return primary
 
 
 def _figures(result: Result) -> Iterator[tuple[str, Any, str]]:

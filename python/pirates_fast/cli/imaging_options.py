@@ -235,17 +235,15 @@ def add_train(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("probes", type=Path, help="file from `pirates probes`")
     add("--network", choices=("compact", "paper"), default="compact", help="(default: compact)")
-    add("--rounds", type=int, help="each ends in a checkpoint (default: 100, or up to 1000)")
-    add("--examples-per-round", type=int, help="(default: 2048, or 10000)")
+    add("--rounds", type=int, help="each ends in a checkpoint (default: 100)")
+    add("--examples-per-round", type=int, help="(default: 2048)")
     add("--start", help="`bundled`, or a prior's file, whose weights are trained further")
     add("--batch", type=int, help="examples per step (default: 32)")
-    add("--rate", type=float, help="highest learning rate (default: 0.002, or 0.0001)")
+    add("--rate", type=float, help="highest learning rate (default: 0.002)")
     add_device(parser)
     add = parser.add_argument_group("for the compact network").add_argument
     add("--widths", type=values.whole_numbers, help="channels of the U-Net (default: 32,64,96)")
-    add = parser.add_argument_group(
-        "for the paper's network, which has the second defaults"
-    ).add_argument
+    add = parser.add_argument_group("for the paper's network").add_argument
     add("--width", type=int, help="channels of each convolution (default: 200)")
     add("--depth", type=int, help="convolutions before the last two (default: 6)")
     add("--kernel", type=int, help="their size (default: 4)")

@@ -39,6 +39,7 @@ def test_image_result():
         ("prior", (0.0010443, 0.0013129)),
         ("prior_v2", (0.0010513, 0.001321)),
         ("paper_prior", (0.44533, 0.63265)),
+        ("paper_prior_v3", (4.6655e-5, 4.5239e-5)),
     ],
 )
 def test_priors_give_the_same_first_image(name, polarised):

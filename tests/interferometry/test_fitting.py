@@ -33,7 +33,7 @@ def test_equations_1_to_4_on_a_linear_model():
 def test_a_sweep_runs_from_the_best_fit_to_the_first_image(observation):
     result = pf.reconstruct(observation, steps=200, sweep=True)
     drifts = [np.linalg.norm((p.image.stokes - result.stage1.stokes)[1:]) for p in result.sweep]
-    assert result.sweep[0].ewc < result.ewc < result.sweep[-1].ewc
+    assert result.sweep[0].strength < result.ewc < result.sweep[-1].strength
     assert drifts[-1] < 0.5 * drifts[0]
 
 

@@ -3,6 +3,7 @@ import pytest
 import torch
 
 import pirates_fast as pf
+from dispatches import Dispatches
 from pirates_fast.interferometry.fitting.adam import FlatAdam
 from pirates_fast.interferometry.models.paper_network import PaperNetwork
 from pirates_fast.interferometry.models.paper_scaling import SCALINGS, VisibilityScaling
@@ -99,6 +100,18 @@ def test_stage_2_improves_the_fit(prior, scene, schedule):
 def test_refuses_what_it_cannot_do(prior, scene, coverage, settings, message):
     with pytest.raises(pf.InputError, match=message):
         pf.reconstruct(pf.observe(scene, coverage), prior=prior, **settings)
+
+
+def test_adam_reads_back_less_than_once_in_ten_steps(prior, scene):
+    counts = []
+    with Dispatches() as seen:
+        pf.reconstruct(
+            pf.observe(scene, G9),
+            prior=prior,
+            steps=60,
+            progress=lambda *_: counts.append(seen.read_backs),
+        )
+    assert counts[35] - counts[5] < 3
 
 
 def test_the_papers_rate_falls_after_five_epochs_without_progress(prior, scene, monkeypatch):

@@ -5,8 +5,11 @@ import pytest
 import torch
 
 import pirates_fast as pf
+from dispatches import Dispatches
+from pirates_fast.common.probe_file import open_probes
 from pirates_fast.interferometry.models.output_layer import OutputLayer
 from pirates_fast.interferometry.models.prior import BUNDLED
+from pirates_fast.interferometry.training.loop import Trainer
 from pirates_fast.interferometry.training.stars import with_star_flaws
 
 COMPACT = pf.TrainSettings(3, 24, 6, 1e-2, network=pf.NetworkSettings((8, 8, 8)), fisher_batches=5)
@@ -44,6 +47,30 @@ def test_learns_and_resumes_to_the_same_weights(probe_path, tmp_path, settings):
         if "scales" not in n
     )
     assert sorted(path.name for path in tmp_path.iterdir()) == ["broken", "whole"]
+
+
+@pytest.mark.parametrize("settings", [COMPACT, PAPER])
+def test_a_step_reads_nothing_back(probe_path, settings):
+    with open_probes(probe_path) as probes:
+        trainer = Trainer(probes, settings, torch.device("cpu"))
+        batches = trainer.batches(np.random.default_rng(0))
+        trainer.step(next(batches), 0, 0.1)
+        with Dispatches() as seen:
+            trainer.step(next(batches), 5, 0.2)
+    assert seen.ops["convolution_backward"] > 0
+    assert seen.read_backs == 0
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no GPU")
+@pytest.mark.parametrize("network", [pf.NetworkSettings(), pf.PaperSettings()])
+def test_the_full_networks_learn_on_cuda(probe_path, tmp_path, scene, network):
+    settings = pf.TrainSettings(4, 256, 16, network=network, fisher_batches=2)
+    history = pf.train(probe_path, tmp_path / "prior", settings, device="cuda").recipe["history"]
+    assert history[-1]["training"] < 0.9 * history[0]["training"]
+    seen = pf.observe(scene, pf.mask_coverage("g18", 750e-9))
+    result = pf.reconstruct(seen, prior=tmp_path / "prior", layers="all", steps=100, device="cuda")
+    first, final = (pf.evaluate(x, scene).polarised_error for x in (result.stage1, result.image))
+    assert final < first
 
 
 def test_any_fields_give_a_physical_image():

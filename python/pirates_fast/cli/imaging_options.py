@@ -248,6 +248,7 @@ def add_train(parser: argparse.ArgumentParser) -> None:
     add("--depth", type=int, help="convolutions before the last two (default: 6)")
     add("--kernel", type=int, help="their size (default: 4)")
     add("--dropout", type=float, help="(default: 0.3)")
+    add("--scaling", help="`visibility`, or `block` as in the paper (default: visibility)")
     add("--mask", help="the one that it will read (default: g18)")
     add("--wavelength", type=values.metres, help="the one that it will read (default: 750nm)")
     parser.epilog = "After an interruption, the same command carries on from OUTPUT.checkpoint."

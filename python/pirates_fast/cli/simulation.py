@@ -102,7 +102,7 @@ def _probes_from_images(options: Namespace) -> int:
 def train(options: Namespace) -> int:
     check_new(options.output, options.overwrite, resolved(options.probes, options.mask), PRIOR)
     compact = given(options, "widths")
-    paper = given(options, "width", "depth", "kernel", "dropout", "mask", "wavelength")
+    paper = given(options, "width", "depth", "kernel", "dropout", "scaling", "mask", "wavelength")
     if misplaced := compact if options.network == "paper" else paper:
         raise InputError(f"--{next(iter(misplaced))} is not for the {options.network} network")
     kind = api.PaperSettings if options.network == "paper" else api.NetworkSettings

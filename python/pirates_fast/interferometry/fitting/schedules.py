@@ -21,10 +21,39 @@ class Schedule:
 
 
 FAST = {
-    "compact": Schedule(3.5e-4, 1000, 150, 80, (0.015, 1e-3), 0.01),
-    "untrained": Schedule(3e-3, 1000, 75, 100, (0.01, 1e-4), 0.005),
-    "paper": Schedule(1e-4, 2000, 300, 200, (0.015, 1e-3), 0.005),
+    "compact": Schedule(
+        rate=3.5e-4,
+        steps=1000,
+        hardening_steps=150,
+        cooling_steps=80,
+        softening=(0.015, 1e-3),
+        tolerance=0.01,
+    ),
+    "untrained": Schedule(
+        rate=3e-3,
+        steps=1000,
+        hardening_steps=75,
+        cooling_steps=100,
+        softening=(0.01, 1e-4),
+        tolerance=0.005,
+    ),
+    "paper": Schedule(
+        rate=1e-4,
+        steps=2000,
+        hardening_steps=300,
+        cooling_steps=200,
+        softening=(0.015, 1e-3),
+        tolerance=0.005,
+    ),
 }
 """For each kind of network."""
 
-PAPER = Schedule(1e-5, 150_000, 750, 0, (0.015, 1e-3), 0, epoch=75)
+PAPER = Schedule(
+    rate=1e-5,
+    steps=150_000,
+    hardening_steps=750,
+    cooling_steps=0,
+    softening=(0.015, 1e-3),
+    tolerance=0,
+    epoch=75,
+)

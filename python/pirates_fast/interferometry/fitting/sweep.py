@@ -12,7 +12,7 @@ _STEPS = 150
 
 @dataclass(frozen=True, eq=False)
 class SweepPoint:
-    ewc: float
+    strength: float  # EWC's λ, or a regulariser's weight
     image: StokesImage
     chi2: float  # χ²/N, away from nulls
 

@@ -18,10 +18,10 @@ def plot_sweep(result: Result, path: Path | str | None = None, overwrite: bool =
     """Draw, and with a path save, the images against λ, their χ² and their likeness to stage 1."""
     if not result.sweep:
         raise InputError("this result has no sweep; reconstruct with `sweep=True`")
-    strengths, images = zip(*((point.ewc, point.image) for point in result.sweep), strict=True)
+    strengths, images = zip(*((point.strength, point.image) for point in result.sweep), strict=True)
     name, chosen = next(iter(result.weights.items()), ("", result.ewc))
     symbol = f"weight of {name}" if name else "λ"
-    shown = {f"{symbol} = {point.ewc:.1e}": point.image for point in result.sweep[::2]}
+    shown = {f"{symbol} = {point.strength:.1e}": point.image for point in result.sweep[::2]}
     if result.environment is None:
         shown["stage 1"] = result.stage1
     polarised = len(result.stokes) == 3

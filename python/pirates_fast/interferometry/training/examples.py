@@ -55,7 +55,7 @@ def turned_probes(
     """These probes, each turned and flipped at random."""
     return transform_stokes(
         torch.as_tensor(probes.stokes(indices), device=device),
-        torch.tensor(random.uniform(0, 2 * np.pi, len(indices)), device=device).float(),
+        torch.tensor(random.uniform(0, 2 * np.pi, len(indices))).float().to(device),
         torch.tensor(random.random(len(indices)) < 0.5, device=device),
     )
 

@@ -158,6 +158,7 @@ def nexus(path, steps):
 def test_motors_energy_and_monitor_from_a_scans_file(tmp_path, write, number):
     np.save(frames := tmp_path / "a.npy", DATA)
     scan = write(tmp_path / f"a.{write.__name__}", -0.01 * np.arange(40))
+    assert write is nexus or pf.describe(scan).endswith("; 40 points")
     given = {"pixel_size": PIXEL, "distance": None if write is fio else DISTANCE}
     geometry = pf.Geometry(**given, beamline=CASES[number][0], direct_beam=DIRECT_BEAM)
     settings = pf.Preparation(centre=(20, 25, 30), crop="none", geometry=geometry)

@@ -7,6 +7,7 @@ from typing import Any
 from ...common.arrays import member_shapes, read_member
 from ...common.errors import reading
 from .patterns import read_pattern
+from .scan_files import scan_titles
 from .sources import Source, Sources, is_hdf5, open_stored
 from .stored import RETRIEVAL_KEY, STRAIN_KEY, Stored
 
@@ -34,6 +35,8 @@ def describe_file(source: Sources, **options: Any) -> list[str]:
     """Options are those of `read_pattern`."""
     if isinstance(source, Source) and (lines := _of_our_own(Path(source))):
         return lines
+    if isinstance(source, Source) and Path(source).suffix.lower() in (".spec", ".fio"):
+        return scan_titles(Path(source))
     if not options:
         with open_stored(source, "data") as stored:
             if stored.shots or math.prod(stored.values.shape) > _MOST_UNASKED:

@@ -40,6 +40,16 @@ def open_scan(source: Source, frames: int | None = None) -> Iterator[Scan]:
         yield scan
 
 
+def scan_titles(path: Path) -> list[str]:
+    """Each scan of a SPEC or FIO file: its number, its command and its length."""
+    with reading(path, "a scan"), ExitStack() as files:
+        return [
+            f"scan {name.removesuffix('.1')}: {' '.join(text_of(entry['title'][()]).split())}; "
+            f"{max(_lengths(entry), default=0)} points"
+            for name, entry in _text_scans(path, files).items()
+        ]
+
+
 def read_monitor(source: Source, scan: Scan, frames: int) -> np.ndarray:
     """A counter of the scan by its name, or `FILE` or `FILE::NAME`."""
     path, name = split_source(source)
@@ -76,6 +86,16 @@ def _scan(path: Path, wanted: str | None, frames: int | None, files: ExitStack) 
         found = nexus.datasets(file[name])
         stated = nexus.stated_geometry(found, nexus.detector_of(found, []), False)
         return Scan.of(found, stated=stated, name=name)
+    file, found = _text_scans(path, files), {}
+    name = _entry(file, wanted, frames)
+    file[name].visititems(lambda inner, item: found.update({inner: item}))
+    scan = Scan.of({inner: x for inner, x in found.items() if hasattr(x, "shape")}, name=name)
+    header = found.get("instrument/specfile/scan_header")
+    return scan if header is None else scan.with_header(text_of(header[()]))
+
+
+def _text_scans(path: Path, files: ExitStack) -> Any:
+    """A SPEC or FIO file, as silx presents it."""
     import silx.io
 
     require_range("the size in bytes", path.stat().st_size, 0, _MOST_TEXT_BYTES)
@@ -85,12 +105,7 @@ def _scan(path: Path, wanted: str | None, frames: int | None, files: ExitStack) 
     plain.write_text(text, "ascii", errors="replace")
     if not re.search(r"(?m)^(#S |%d)", text):
         raise InputError("holds no scan of SPEC, FIO, BLISS or NeXus")
-    file, found = files.enter_context(silx.io.open(str(plain))), {}
-    name = _entry(file, wanted, frames)
-    file[name].visititems(lambda inner, item: found.update({inner: item}))
-    scan = Scan.of({inner: x for inner, x in found.items() if hasattr(x, "shape")}, name=name)
-    header = found.get("instrument/specfile/scan_header")
-    return scan if header is None else scan.with_header(text_of(header[()]))
+    return files.enter_context(silx.io.open(str(plain)))
 
 
 def _entry(file: Any, wanted: str | None, frames: int | None) -> str:

@@ -79,7 +79,7 @@ def _draw_below(figure: Figure, result: Retrieval, box: tuple[slice, ...]) -> No
     if result.flux is not None:
         frames = np.arange(len(result.flux)) - len(result.flux) // 2
         row[0].plot(frames, result.flux, ".-")
-        row.pop(0).set(xlabel="frame", ylabel="flux", ylim=(0, None))
+        row.pop(0).set(xlabel="frame", ylabel="flux", ylim=(0, 1.1 * result.flux.max()))
     if result.rival is not None:
         x = result.presented.like(result.rival)[box]
         x = x[len(x) // 2] if x.ndim == 3 else x

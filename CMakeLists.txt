@@ -67,7 +67,7 @@ endif()
 
 if(PIRATES_CUDA AND CMAKE_CUDA_COMPILER)
   target_sources(_core PRIVATE
-    csrc/descent/cuda.cu csrc/magnitude/cuda.cu csrc/observables/cuda.cu)
+    csrc/descent/cuda.cu csrc/facets/cuda.cu csrc/magnitude/cuda.cu csrc/observables/cuda.cu)
   target_compile_definitions(_core PRIVATE PIRATES_CUDA)
 endif()
 

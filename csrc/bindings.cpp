@@ -163,6 +163,7 @@ PYBIND11_MODULE(_core, module) {
   module.attr("OPENMP") = false;
 #endif
   module.attr("PAD") = observables::kPad;
+  module.attr("POINT_TILE") = observables::kPointTile;
   module.attr("DESCENT_MARGIN") = descent::kMargin;
   module.attr("MAX_VIEWS") = scattering::kMaxViews;
   module.def("instruction_sets", instruction_sets);

@@ -1,9 +1,34 @@
 // What all CUDA kernels assume about their blocks, and the little that the CPU shim does otherwise.
 #pragma once
 
+#include <cstdint>
+
+#include "common/host_device.h"
+
 namespace pirates::cuda {
 
 constexpr int kBlock = 256;  // threads
+
+// A launch is cut into at least this many blocks if it can be: two to each multiprocessor of an
+// H100. It is not asked of the device, so that every device sums in the same order. Tests on the
+// shim lower it, which gives small work the loops of large.
+inline int filling_blocks = 264;
+
+PIRATES_SHARED int64_t blocks_for(int64_t count, int64_t per_block) {
+  return (count + per_block - 1) / per_block;
+}
+
+// Reads the block's number as several indices, the fastest first.
+struct BlockIndex {
+  unsigned rest;
+
+  __device__ BlockIndex() : rest(blockIdx.x) {}
+  __device__ int take(unsigned count) {
+    const int index = rest % count;
+    rest /= count;
+    return index;
+  }
+};
 
 #ifdef __CUDACC__
 // Lets a kernel take an argument's address without copying it for each thread.
@@ -17,9 +42,24 @@ __device__ inline void* dynamic_shared() {
 #define PIRATES_GRID_CONSTANT
 #endif
 
-__device__ inline int log2_of(int power_of_two) { return __ffs(power_of_two) - 1; }
-
 // n / divisor for 0 <= n < 2^20, in a fraction of the time of an integer division.
 __device__ inline int quotient(int n, int divisor) { return int(__fdividef(n + 0.5f, divisor)); }
+
+// The sum over a block's threads, for each of them.
+template <class T>
+__device__ T block_sum(T value) {
+  constexpr int kGroups = 16;
+  __shared__ T parts[kBlock], groups[kGroups];
+  parts[threadIdx.x] = value;
+  __syncthreads();
+  if (threadIdx.x < kGroups) {
+    for (int k = threadIdx.x + kGroups; k < kBlock; k += kGroups) value += parts[k];
+    groups[threadIdx.x] = value;
+  }
+  __syncthreads();
+  T sum = 0;
+  for (const T group : groups) sum += group;
+  return sum;
+}
 
 }  // namespace pirates::cuda

@@ -25,7 +25,11 @@ Axis axis_of(const AxisTables& tables) {
 
 struct Kernel {
   Kernel(const std::string& backend, const std::array<AxisTables, 3>& axes) {
-    const auto sets = instruction_sets();
+    auto sets = instruction_sets();
+#ifdef PIRATES_CUDA
+    sets.push_back("cuda");
+    if (backend == "cuda") bytes = cuda::facets_scratch_bytes, loss = cuda::facets_loss;
+#endif
     if (std::find(sets.begin(), sets.end(), backend) == sets.end()) {
       throw py::value_error("no back end " + backend + " on this machine");
     }
@@ -42,24 +46,24 @@ struct Kernel {
     return job;
   }
 
-  int64_t scratch_bytes(int64_t batch, int planes, int fields, int threads) const {
-    return bytes(job(batch, planes, fields), threads);
+  int64_t scratch_bytes(int64_t batch, int planes, int fields, uintptr_t context) const {
+    return bytes(job(batch, planes, fields), context);
   }
 
   void run(int64_t batch, int planes, int fields, const std::array<uintptr_t, 9>& at, int reach,
-           float floor, int threads) const {
+           float floor, uintptr_t context) const {
     Job j = job(batch, planes, fields);
     j.exponents = (const float*)at[0], j.series = (const float*)at[1];
     j.weights = (const float*)at[2], j.amplitudes = (const float*)at[3];
     j.taps = (const float*)at[4], j.reach = reach, j.floor = floor;
     j.loss = (float*)at[5], j.exponents_gradient = (float*)at[6];
     j.series_gradient = (float*)at[7], j.scratch = (void*)at[8];
-    loss(j, threads);
+    loss(j, context);
   }
 
   Job plan{};
-  int64_t (*bytes)(const Job&, int) = baseline::facets_scratch_bytes;
-  void (*loss)(const Job&, int) = baseline::facets_loss;
+  int64_t (*bytes)(const Job&, uintptr_t) = baseline::facets_scratch_bytes;
+  void (*loss)(const Job&, uintptr_t) = baseline::facets_loss;
 };
 
 }  // namespace

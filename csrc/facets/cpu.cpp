@@ -6,6 +6,7 @@
 #include "common/parallel.h"
 #include "facets/job.h"
 #include "facets/vector_maths.h"
+#include "facets/voxel.h"
 #include "magnitude/line_transform.h"
 
 namespace pirates::PIRATES_ISA {
@@ -15,19 +16,12 @@ using facets::Job;
 using facets::kMaxPlanes;
 using facets::kMaxSide;
 using facets::kMaxTerms;
-using magnitude::operator*;
-using Complex = magnitude::Complex<Floats>;
+using Voxel = facets::Voxel<VectorMaths>;
+using Complex = Voxel::Complex;
 
 constexpr int kLanes = Lanes<float>::kCount;
-constexpr int kRun = 32;         // voxels of a line, along which exp(slope x) stays within range
-constexpr int kGroup = 4;        // voxels summed together; sides are multiples of it
-constexpr float kOutside = 1e6;  // the sum over planes past which a voxel is empty
-
-PIRATES_SHARED Complex product(const Complex& a, const Complex& b) {
-  return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
-}
-
-PIRATES_SHARED Complex conjugate(const Complex& a) { return {a.re, -a.im}; }
+constexpr int kRun = 32;   // voxels of a line, along which exp(slope x) stays within range
+constexpr int kGroup = 4;  // voxels summed together; sides are multiples of it
 
 // One vector of starts, in one thread's scratch.
 class Starts {
@@ -131,11 +125,8 @@ class Starts {
     return sum;
   }
 
-  // The 2-vector w, as w / sqrt(1 + |w|^2); and the factor that shortened it.
-  Complex texture(const Floats* row, int x, Floats& shortening) const {
-    const Complex w{field(row, 1, x), field(row, 2, x)};
-    shortening = 1 / root(1 + w.re * w.re + w.im * w.im);
-    return w * shortening;
+  Voxel::Texture texture(const Floats* row, int x) const {
+    return Voxel::texture(field(row, 1, x), field(row, 2, x));
   }
 
   float offset(int axis, int at) const { return at - 0.5f * (n[axis] - 1); }
@@ -151,7 +142,7 @@ class Starts {
 
   void generate(int z, int y) const {
     const int64_t origin = z * stride[0] + y * stride[1];
-    Floats row[3 * kMaxTerms], factor[kMaxPlanes], shortening;
+    Floats row[3 * kMaxTerms], factor[kMaxPlanes];
     sum_row(y, row);
     for (int x = 0; x < n[2]; x += kGroup) {
       if (x % kRun == 0) factors(z, y, x, factor);
@@ -162,10 +153,9 @@ class Starts {
       }
       PIRATES_UNROLL
       for (int j = 0; j < kGroup; ++j) {
-        const Floats inside = sum[j] < kOutside ? 1 / (1 + sum[j]) : Floats{};
-        const Complex value = body[origin + x + j] = phasor(field(row, 0, x + j)) * inside;
+        const Complex value = body[origin + x + j] = Voxel::body(sum[j], field(row, 0, x + j));
         spectrum[origin + x + j] =
-            job.fields > 1 ? product(value, texture(row, x + j, shortening)) : value;
+            job.fields > 1 ? magnitude::times<false>(value, texture(row, x + j).value) : value;
       }
     }
     transform<false>(2, origin);
@@ -186,17 +176,13 @@ class Starts {
       const int count = n[2] - start < kRun ? n[2] - start : kRun;
       for (int j = 0; j < count; ++j) {
         const int x = start + j;
-        const Complex value = body[origin + x];
-        Complex pull = product(conjugate(value), spectrum[origin + x]);
-        if (job.fields > 1) {
-          Floats shortening;
-          const Complex u = texture(row, x, shortening), d_u = pull;
-          pull = product(conjugate(u), d_u);
-          add(1, x, shortening * (d_u.re - u.re * pull.re));
-          add(2, x, shortening * (d_u.im - u.im * pull.re));
-        }
-        add(0, x, pull.im);
-        d_sum[j] = -pull.re * root(value.re * value.re + value.im * value.im);
+        const Complex value = body[origin + x], gradient = spectrum[origin + x];
+        const Voxel::Gradient d = job.fields > 1
+                                      ? Voxel::pull_back(value, texture(row, x), gradient)
+                                      : Voxel::pull_back(value, gradient);
+        add(0, x, d.fields[0]);
+        if (job.fields > 1) add(1, x, d.fields[1]), add(2, x, d.fields[2]);
+        d_sum[j] = d.sum;
       }
       factors(z, y, start, factor);
       for (int k = 0; k < job.planes; ++k) {
@@ -289,8 +275,8 @@ class Starts {
       total += part;
       for (int x = 0; x < n[2]; ++x) blur(0, y * stride[1] + x);
     }
-    const float share = job.floor / (float(n[0]) * n[1] * n[2]);
-    const Floats floor = share * total;
+    const float pixels = float(n[0]) * n[1] * n[2];
+    const Floats floor = job.floor / pixels * total;
     for (int z = 0; z < n[0]; ++z) {
       blur_sheet(z);
       for (int y = 0; y < n[1]; ++y) {
@@ -304,19 +290,17 @@ class Starts {
       }
       blur_sheet(z);
     }
-    // The loss is 1 - overlap^2 / energy. Its slope at a pixel is uniform - gain * ratio.
-    const Floats gain = overlap / (total * (1 + job.floor));
-    const Floats uniform = gain * (overlap / total - share * ratios);
+    const Voxel::Mismatch mismatch(total, overlap, ratios, job.floor, pixels);
     for (int y = 0; y < n[1]; ++y) {
       for (int x = 0; x < n[2]; ++x) blur(0, y * stride[1] + x);
       for (int z = 0; z < n[0]; ++z) {
         each_voxel(z, y, [&](int64_t at, int64_t pixel) {
-          spectrum[at] = spectrum[at] * (2 * job.weights[pixel] * (uniform - gain * intensity[at]));
+          spectrum[at] = mismatch.gradient(spectrum[at], job.weights[pixel], intensity[at]);
         });
       }
       for (int x = 0; x < n[2]; ++x) transform<true>(0, y * stride[1] + x);
     }
-    return 1 - gain * overlap;
+    return mismatch.loss;
   }
 
   const Job& job;
@@ -334,11 +318,11 @@ int crews(const Job& job, int threads) {
 
 }  // namespace
 
-int64_t facets_scratch_bytes(const Job& job, int threads) {
+int64_t facets_scratch_bytes(const Job& job, uintptr_t threads) {
   return crews(job, threads) * Starts(job, nullptr).size * kVectorBytes;
 }
 
-void facets_loss(const Job& job, int threads) {
+void facets_loss(const Job& job, uintptr_t threads) {
   const int64_t size = Starts(job, nullptr).size;
   parallel_for(vectors_of(job), crews(job, threads), [&](int64_t vector, int thread) {
     Starts(job, (Floats*)job.scratch + thread * size).run(vector * kLanes);

@@ -36,14 +36,16 @@ struct Job {
 
 }  // namespace pirates::facets
 
-#define PIRATES_FACETS_BACKEND(name)                             \
-  namespace pirates::name {                                      \
-  int64_t facets_scratch_bytes(const facets::Job&, int threads); \
-  void facets_loss(const facets::Job&, int threads);             \
+// The context is the number of threads on the CPU, and the stream under CUDA.
+#define PIRATES_FACETS_BACKEND(name)                                   \
+  namespace pirates::name {                                            \
+  int64_t facets_scratch_bytes(const facets::Job&, uintptr_t context); \
+  void facets_loss(const facets::Job&, uintptr_t context);             \
   }
 
 PIRATES_FACETS_BACKEND(baseline)
 PIRATES_FACETS_BACKEND(avx2)
 PIRATES_FACETS_BACKEND(avx512)
+PIRATES_FACETS_BACKEND(cuda)
 
 #undef PIRATES_FACETS_BACKEND

@@ -42,4 +42,12 @@ PIRATES_SHARED magnitude::Complex<Floats> phasor(Floats angle) {
   return {c * c - s * s, 2 * s * c};
 }
 
+struct VectorMaths {
+  using Real = Floats;
+  PIRATES_SHARED static Floats root(Floats x) { return PIRATES_ISA::root(x); }
+  PIRATES_SHARED static magnitude::Complex<Floats> phasor(Floats x) {
+    return PIRATES_ISA::phasor(x);
+  }
+};
+
 }  // namespace pirates::PIRATES_ISA

@@ -1,138 +1,158 @@
-// The CUDA kernels. A block transforms a tile of lines in shared memory.
+// The CUDA kernels. A block transforms a tile of lines, or a whole small plane, in shared memory.
 #pragma once
 
-#include "common/cuda_block.cuh"
-#include "magnitude/line_transform.h"
+#include "magnitude/cuda_lines.cuh"
 #include "magnitude/residual.h"
 
 namespace pirates::magnitude {
 
-using cuda::kBlock;
-
-// Element k of a line is at [k pitch + lane]. An odd pitch spreads a line over the memory banks.
+// Blocks to a multiprocessor, which limits each thread's registers to 128 or 255.
 template <class T>
-struct SharedTile {
-  using Element = Complex<T>;
-  struct Line {
-    Element* first;
-    int pitch, lane;
-    __device__ Element& operator[](int k) const { return first[k * pitch]; }
-  };
+constexpr int kFewestResident = sizeof(T) == 4 ? 2 : 1;
 
-  int lanes, pitch;
+// What a kernel reads and writes. The outermost ones have the objects themselves at one end.
+template <class T>
+struct Ends {
+  const Complex<T>* from;
+  Complex<T>* to;
+  bool outermost = false;
+  T scale = 1;
+  Pass<T> pass = {};
 
-  static int bytes(const Axis<T>& axis) { return axis.length * (axis.lanes | 1) * sizeof(Element); }
+  __device__ Complex<T> read(int64_t index) const { return from[index] * (outermost ? scale : 1); }
 
-  __device__ explicit SharedTile(const Axis<T>& axis) : lanes(axis.lanes), pitch(axis.lanes | 1) {}
-
-  __device__ Line line(int lane) const {
-    return {(Element*)cuda::dynamic_shared() + lane, pitch, lane};
-  }
-
-  template <class Body>
-  __device__ void each(int outer, int inner, const Body& body) const {
-    const Line own = line(threadIdx.x & (lanes - 1));
-    const int shift = cuda::log2_of(lanes);
-    for (int n = threadIdx.x >> shift; n < outer * inner; n += kBlock >> shift) {
-      const int o = outer == 1 ? 0 : inner == 1 ? n : cuda::quotient(n, inner);
-      body(o, n - o * inner, own);
+  // What an inverse transform gives.
+  __device__ void write(int64_t index, Complex<T> r) const {
+    if (outermost) {
+      const Complex<T> x = pass.reads_x() ? pass.x[index] : Complex<T>{};
+      r = mix(pass, scale, x, r, pass.support ? pass.support[index] : T(1));
     }
-    __syncthreads();
+    to[index] = r;
   }
 };
 
-// The sum over a block's threads, for its first thread.
+// The losses of each object's tiles, (batch, count); null until the last repeat.
 template <class T>
-__device__ T block_sum(T value) {
-  constexpr int kGroups = 16;
-  __shared__ T parts[kBlock];
-  parts[threadIdx.x] = value;
-  __syncthreads();
-  if (threadIdx.x < kGroups) {
-    for (int k = threadIdx.x + kGroups; k < kBlock; k += kGroups) value += parts[k];
-    parts[threadIdx.x] = value;
+struct Losses {
+  T* parts = nullptr;
+  int64_t count = 0;
+
+  // By one whole block.
+  __device__ void add_up(int64_t item, T* totals) const {
+    double sum = 0;
+    for (int64_t k = threadIdx.x; k < count; k += kBlock) sum += parts[item * count + k];
+    sum = cuda::block_sum(sum);
+    if (threadIdx.x == 0) totals[item] = T(sum);
   }
-  __syncthreads();
-  if (threadIdx.x == 0) {
-    for (int k = 1; k < kGroups; ++k) value += parts[k];
+
+  __device__ void note(T sum) const {
+    if (!parts) return;
+    sum = cuda::block_sum(sum);
+    if (threadIdx.x == 0) parts[blockIdx.x] = sum;
   }
-  return value;
+};
+
+// Adds a pixel's loss to `sum`, and returns half its gradient.
+template <class T>
+__device__ Complex<T> compare(const Plan<T>& plan, int64_t pixel, Complex<T> z, T& sum) {
+  const T amplitude = plan.amplitudes[pixel], weight = plan.weights ? plan.weights[pixel] : 1;
+  sum += plan.poisson ? residual<true>(z.re, z.im, amplitude, weight, plan.background)
+                      : residual<false>(z.re, z.im, amplitude, weight, plan.background);
+  return z;
 }
 
-// Along the middle axis of (any, length, width). The outermost steps read and write the objects.
-template <class T, bool Inverse>
-__global__ void __launch_bounds__(kBlock)
-    across_lines(PIRATES_GRID_CONSTANT const Axis<T> axis, const Complex<T>* from, Complex<T>* to,
-                 int width, bool outermost, T scale, PIRATES_GRID_CONSTANT const Pass<T> pass) {
-  const SharedTile<T> tile(axis);
-  const int tiles = (width + axis.lanes - 1) / axis.lanes;
-  const int64_t item = blockIdx.x / tiles;
-  const int column = blockIdx.x % tiles * axis.lanes + (threadIdx.x & (axis.lanes - 1));
-  const int read = Inverse ? axis.pattern : axis.object;
-  const int written = Inverse ? axis.object : axis.pattern;
-  const T factor = outermost && !Inverse ? scale : 1;
-  tile.each(1, read, [&](int, int k, auto line) {
-    line[k] = column < width ? from[(item * read + k) * width + column] * factor : Complex<T>{};
-  });
-  transform<Inverse>(axis, tile);
-  tile.each(1, written, [&](int, int k, auto line) {
-    if (column >= width) return;
-    const int64_t index = (item * written + k) * width + column;
-    if (Inverse && outermost) {
-      const Complex<T> x = pass.reads_x() ? pass.x[index] : Complex<T>{};
-      to[index] = mix(pass, scale, x, line[k], pass.support ? pass.support[index] : T(1));
-    } else {
-      to[index] = line[k];
-    }
-  });
+// Along the middle axis of (items, length, width). The last launch of a pass also sums the losses.
+template <class Transform, bool Inverse, class T>
+__global__ void __launch_bounds__(kBlock, kFewestResident<T>)
+    across_lines(PIRATES_GRID_CONSTANT const Axis<T> axis, PIRATES_GRID_CONSTANT const Ends<T> ends,
+                 int width, int lanes, Losses<T> losses) {
+  cuda::BlockIndex block;
+  const int first = lanes * block.take(cuda::blocks_for(width, lanes));
+  const int64_t item = block.rest;
+  const int64_t from = item * (Inverse ? axis.pattern : axis.object) * width + first;
+  const int64_t to = item * (Inverse ? axis.object : axis.pattern) * width + first;
+  Transform::template one_way<Inverse>(
+      axis, SharedTile<T, true>{width - first < lanes ? width - first : lanes, lanes},
+      [&](int lane, int k) {
+        const int64_t index = from + int64_t(k) * width + lane;
+        return Inverse ? ends.from[index] : ends.read(index);
+      },
+      [&](int lane, int k, Complex<T> z) {
+        const int64_t index = to + int64_t(k) * width + lane;
+        Inverse ? ends.write(index, z) : void(ends.to[index] = z);
+      });
+  if (Inverse && losses.parts && first == 0) losses.add_up(item, ends.pass.loss);
 }
 
-// Along the rows of (any, rows.pattern, columns.object): there, the loss, and back if asked.
-template <class T>
-__global__ void __launch_bounds__(kBlock)
-    along_rows(PIRATES_GRID_CONSTANT const Plan<T> plan, Complex<T>* data, T* losses, bool back) {
+// Along the rows of (batch, planes × rows, columns.object): there, the loss, and back if asked.
+template <class Transform, class T>
+__global__ void __launch_bounds__(kBlock, kFewestResident<T>)
+    along_rows(PIRATES_GRID_CONSTANT const Plan<T> plan, Complex<T>* data, int lanes, bool back,
+               Losses<T> losses) {
   const Axis<T>& axis = plan.columns;
-  const SharedTile<T> tile(axis);
-  const int tiles = (plan.rows.pattern + axis.lanes - 1) / axis.lanes;
-  const int first_row = blockIdx.x % tiles * axis.lanes, rows = plan.rows.pattern - first_row;
-  data += (int64_t(blockIdx.x / tiles) * plan.rows.pattern + first_row) * axis.object;
-  for (int n = threadIdx.x; n < axis.lanes * axis.object; n += kBlock) {
-    const int row = cuda::quotient(n, axis.object);
-    tile.line(row)[n - row * axis.object] = row < rows ? data[n] : Complex<T>{};
-  }
-  __syncthreads();
-  transform<false>(axis, tile);
-
-  const int64_t offset = int64_t(blockIdx.x % (plan.planes.pattern * tiles)) * axis.pattern;
+  cuda::BlockIndex block;
+  const int64_t rows = int64_t(plan.planes.pattern) * plan.rows.pattern;
+  const int64_t first = int64_t(lanes) * block.take(losses.count), pixel = first * axis.pattern;
+  data += (block.rest * rows + first) * axis.object;
   T sum = 0;
-  tile.each(1, axis.pattern, [&](int, int k, auto line) {
-    const int64_t index = (offset + k) * axis.lanes + line.lane;
-    const T amplitude = plan.amplitudes[index], weight = plan.weights ? plan.weights[index] : 1;
-    Complex<T> z = line[k];
-    sum += plan.poisson ? residual<true>(z.re, z.im, amplitude, weight, plan.background)
-                        : residual<false>(z.re, z.im, amplitude, weight, plan.background);
-    line[k] = z;
-  });
-  if (losses) {
-    sum = block_sum(sum);
-    if (threadIdx.x == 0) losses[blockIdx.x] = sum;
-  }
-  if (!back) return;
-
-  transform<true>(axis, tile);
-  for (int n = threadIdx.x; n < axis.lanes * axis.object; n += kBlock) {
-    const int row = cuda::quotient(n, axis.object);
-    if (row < rows) data[n] = tile.line(row)[n - row * axis.object];
-  }
+  Transform::there_and_back(
+      axis, SharedTile<T, false>{rows - first < lanes ? int(rows - first) : lanes, axis.length},
+      back, [&](int row, int k) { return data[row * axis.object + k]; },
+      [&](int row, int k, Complex<T> z) {
+        return compare(plan, pixel + (row * axis.pattern + k), z, sum);
+      },
+      [&](int row, int k, Complex<T> z) { data[row * axis.object + k] = z; });
+  losses.note(sum);
 }
 
-// A block to each object.
+// Down a plane's columns, along its rows, and back. A flat object takes all its repeats here.
+template <class Transform, class T>
+__global__ void __launch_bounds__(kBlock, kFewestResident<T>)
+    whole_planes(PIRATES_GRID_CONSTANT const Plan<T> plan, PIRATES_GRID_CONSTANT const Ends<T> ends,
+                 int repeats, Losses<T> losses) {
+  const int width = plan.columns.object, pitch = plan.columns.length;
+  const SharedTile<T, true> columns{width, pitch};
+  const SharedTile<T, false> rows{plan.rows.length, pitch};
+  const int64_t origin = int64_t(blockIdx.x) * plan.rows.object * width;
+  const int64_t pixel = int64_t(blockIdx.x % plan.planes.pattern) * plan.rows.length * pitch;
+  const bool back = ends.pass.out;
+  T sum = 0;
+  for (int repeat = 0; repeat < repeats; ++repeat) {
+    sum = 0;
+    Transform::template one_way<false>(
+        plan.rows, columns,
+        [&](int column, int k) { return ends.read(origin + (k * width + column)); },
+        [&](int column, int k, Complex<T> z) { columns.line(column)[k] = z; });
+    Transform::there_and_back(
+        plan.columns, rows, back, [&](int row, int k) { return rows.line(row)[k]; },
+        [&](int row, int k, Complex<T> z) {
+          return compare(plan, pixel + (row * pitch + k), z, sum);
+        },
+        [&](int row, int k, Complex<T> z) { rows.line(row)[k] = z; });
+    if (!back) break;
+    Transform::template one_way<true>(
+        plan.rows, columns, [&](int column, int k) { return columns.line(column)[k]; },
+        [&](int column, int k, Complex<T> z) { ends.write(origin + (k * width + column), z); });
+  }
+  losses.note(sum);
+}
+
+// A block to each object, where no inverse transform follows to do it.
 template <class T>
-__global__ void sum_losses(const T* losses, int64_t count, T* total) {
-  double sum = 0;
-  for (int64_t k = threadIdx.x; k < count; k += kBlock) sum += losses[blockIdx.x * count + k];
-  sum = block_sum(sum);
-  if (threadIdx.x == 0) total[blockIdx.x] = T(sum);
+__global__ void __launch_bounds__(kBlock) sum_losses(Losses<T> losses, T* totals) {
+  losses.add_up(blockIdx.x, totals);
+}
+
+// Launches across_lines, with a transform of one of these fixed lengths if it has one.
+template <bool Inverse, int... Lengths, class T, class Launch>
+void launch_across(const Launch& launch, const Axis<T>& axis, const Ends<T>& ends, int64_t items,
+                   int width, const Losses<T>& losses = {}) {
+  const int lanes = lanes_for(axis, items, width);
+  with_transform<Lengths...>(axis, [&](auto transform) {
+    launch.sharing(SharedTile<T, true>::bytes(lanes * axis.length))(
+        across_lines<decltype(transform), Inverse, T>, items * cuda::blocks_for(width, lanes), axis,
+        ends, width, lanes, losses);
+  });
 }
 
 }  // namespace pirates::magnitude

@@ -26,7 +26,7 @@ template <class T>
 struct Axis {
   int object, pattern;  // lengths
   int length;           // of the FFT: the pattern's, or more where a chirp is convolved
-  int lanes;            // lines transformed together; a power of two
+  int lanes;            // lines transformed together, a power of two; under CUDA, the fewest
   int stages, radix[kMaxStages];
   const Complex<T>* roots;   // exp(-2 pi i k / length)
   const Complex<T>* chirp;   // exp(-pi i k^2 / pattern), or null

@@ -13,6 +13,7 @@ namespace {
 
 using namespace observables;
 
+constexpr int kRun = 64;  // fringes whose gradients are found together
 constexpr int kMinRange = 1024, kMaxRanges = 32;
 constexpr int64_t kMinThreadedWork = 1 << 21;  // multiply-adds that repay waking the threads
 
@@ -36,8 +37,10 @@ class Cube {
     return cores_size(p) + shared_size(p) + threads * Transform<T>::work_size(p);
   }
 
-  Cube(const Plan<T>& plan, T* scratch, int threads)
+  // `streams` says that another cube follows in memory, which this thread will take next.
+  Cube(const Plan<T>& plan, T* scratch, int threads, bool streams)
       : p_(plan),
+        streams_(streams),
         threads_(threads),
         points_(plan.points),
         cores_(scratch),
@@ -47,7 +50,8 @@ class Cube {
   template <int Planes>
   void forward(const T* images, const T* analytic, T* spectrum, T* out) const {
     const auto compress = [&](int64_t plane, int thread) {
-      transform(thread).compress(images + plane * p_.pixels(), core(plane, 0));
+      const T* const image = images + plane * p_.pixels();
+      transform(thread).compress(image, core(plane, 0), after(image));
     };
     const auto evaluate = [&](int64_t task, int thread) {
       const int plane = task / points_.count, range = task % points_.count;
@@ -64,14 +68,20 @@ class Cube {
     parallel_for(fringes.count, fringes.is_short() ? 1 : threads_, [&](int64_t range, int) {
       const Plan<T> p = p_;
       const int end = fringes.end(range);
+      const auto note = [&p, spectrum, values](int k) {
+        const Measured<T> fringe = measured<Planes>(p, spectrum, k);
+        values[k] = fringe.power;
+        values[p.fringes + k] = fringe.phase, values[2 * p.fringes + k] = -fringe.phase;
+      };
 #pragma omp simd
-      for (int k = fringes.begin(range); k < end; ++k) measure<Planes>(p, spectrum, k, values);
+      for (int k = fringes.begin(range); k < end; ++k) note(k);
     });
     parallel_for(outputs.count, outputs.is_short() ? 1 : threads_, [&](int64_t range, int) {
       const Plan<T> p = p_;
       const int end = outputs.end(range);
+      const auto of_term = [values](int term) { return values[term]; };
 #pragma omp simd
-      for (int k = outputs.begin(range); k < end; ++k) out[k] = assemble(p, values, k);
+      for (int k = outputs.begin(range); k < end; ++k) out[k] = sum_terms(p, k, of_term);
     });
   }
 
@@ -79,15 +89,13 @@ class Cube {
   void backward(const T* gradient, const T* spectrum, T* d_analytic, T* images) const {
     T* const d_spectrum = d_analytic ? d_analytic : shared_;
     const int64_t n = p_.points;
+    // The gradient, and before it its negative, so that a use is an index whatever its sign.
+    T* const by_use = shared_ + p_.spectrum_size() + padded(p_.outputs);
+    for (int k = 0; k < p_.outputs; ++k) by_use[k] = gradient[k];
+    for (int k = 0; k < p_.outputs; ++k) by_use[~k] = -gradient[k];
     T d_flux[kMaxRanges][Planes];
     parallel_for(points_.count, threads_, [&](int64_t range, int) {
-      T at_zero[Planes] = {};
-      for (int point = points_.begin(range); point < points_.end(range); ++point) {
-        T at_point[2 * Planes] = {};
-        measure_vjp<Planes>(p_, spectrum, gradient, point, at_point, at_zero);
-        for (int k = 0; k < 2 * Planes; ++k) d_spectrum[k * n + point] = at_point[k];
-      }
-      for (int plane = 0; plane < Planes; ++plane) d_flux[range][plane] = at_zero[plane];
+      measure_adjoint<Planes>(by_use, spectrum, range, d_spectrum, d_flux[range]);
     });
     for (int range = 0; range < points_.count; ++range) {
       for (int plane = 0; plane < Planes; ++plane)
@@ -104,12 +112,51 @@ class Cube {
         const T* const part = core(plane, range);
         for (int64_t k = 0; k < p_.core_size(); ++k) total[k] += part[k];
       }
-      transform(thread).compress_adjoint(total, images + plane * p_.pixels());
+      T* const image = images + plane * p_.pixels();
+      transform(thread).compress_adjoint(total, image, after(image));
     };
     in_turn(Planes * points_.count, spread, Planes, expand);
   }
 
  private:
+  // The spectrum's gradient at one range of points, and the range's share in that of the fluxes.
+  template <int Planes>
+  void measure_adjoint(const T* by_use, const T* spectrum, int range, T* d_spectrum,
+                       T* d_flux) const {
+    const Plan<T> p = p_;
+    const int64_t n = p.points;
+    const int begin = points_.begin(range), end = points_.end(range);
+    for (int k = 0; k < 2 * Planes; ++k) {
+      for (int point = begin; point < end; ++point) d_spectrum[k * n + point] = 0;
+    }
+    const auto of_use = [by_use](int use) { return by_use[use]; };
+    T d_power[kRun], d_phase[kRun], re[Planes][kRun], im[Planes][kRun], flux[Planes][kRun] = {};
+    for (int first = p.first_of[begin]; first < p.first_of[end]; first += kRun) {
+      const int count = Transform<T>::at_most(p.first_of[end] - first, kRun);
+      for (int k = 0; k < count; ++k) {
+        d_power[k] = sum_uses(p, first + k, of_use);
+        d_phase[k] = sum_uses(p, p.fringes + first + k, of_use);
+      }
+      for (int k = 0; k < count; ++k) {
+        const auto d = measure_vjp<Planes>(p, spectrum, first + k, d_power[k], d_phase[k]);
+        PIRATES_UNROLL
+        for (int plane = 0; plane < Planes; ++plane) {
+          re[plane][k] = d.re[plane], im[plane][k] = d.im[plane], flux[plane][k] += d.flux[plane];
+        }
+      }
+      for (int k = 0; k < count; ++k) {
+        T* const at = d_spectrum + p.point_of[first + k];
+        for (int plane = 0; plane < Planes; ++plane) {
+          at[2 * plane * n] += re[plane][k], at[(2 * plane + 1) * n] += im[plane][k];
+        }
+      }
+    }
+    for (int plane = 0; plane < Planes; ++plane) {
+      d_flux[plane] = 0;
+      for (const T part : flux[plane]) d_flux[plane] += part;
+    }
+  }
+
   // Two stages. With one range of points both have a task for each plane, and no thread need wait.
   template <class First, class Second>
   void in_turn(int firsts, const First& first, int seconds, const Second& second) const {
@@ -124,8 +171,9 @@ class Cube {
     return p.planes * Ranges(p.points).count * p.core_size();
   }
   static int64_t shared_size(const Plan<T>& p) {
-    return p.spectrum_size() + 3 * int64_t(padded(p.fringes + 1));
+    return p.spectrum_size() + 3 * int64_t(padded(p.fringes + 1)) + 2 * int64_t(padded(p.outputs));
   }
+  const T* after(const T* image) const { return streams_ ? image + p_.pixels() : nullptr; }
   T* core(int plane, int range) const {
     return cores_ + (plane * points_.count + range) * p_.core_size();
   }
@@ -134,6 +182,7 @@ class Cube {
   }
 
   const Plan<T>& p_;
+  const bool streams_;
   const int threads_;
   const Ranges points_;
   T *const cores_, *const shared_, *const work_;
@@ -156,7 +205,8 @@ template <int Planes, class T>
 void run_batch(const Plan<T>& p, const Pass<T>& pass, Split threads) {
   parallel_for(pass.batch, threads.across, [&](int64_t item, int thread) {
     T* const scratch = pass.scratch + thread * Cube<T>::scratch_size(p, threads.within);
-    const Cube<T> cube(p, scratch, threads.within);
+    const Cube<T> cube(p, scratch, threads.within,
+                       pass.batch > threads.across && item + 1 < pass.batch);
     const int64_t image = item * Planes * p.pixels(), vector = item * p.outputs;
     T* const spectrum = pass.spectrum + item * p.spectrum_size();
     T* const analytic = pass.analytic ? pass.analytic + item * p.spectrum_size() : nullptr;

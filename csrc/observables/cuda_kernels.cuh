@@ -1,181 +1,244 @@
-// The CUDA kernels. They hold no launch syntax, so a CPU shim can run them as they are.
-// Blocks are one-dimensional grids of kBlock threads, and no sum uses atomics: results repeat.
+// The CUDA kernels, three each way. They hold no launch syntax, so a CPU shim can run them as they
+// are. No sum uses atomics, so results repeat: a block that has only a part of a core's sum writes
+// that part, and the next kernel adds the parts as it reads them.
 #pragma once
 
-#include "common/cuda_block.cuh"
+#include "common/cuda_product.cuh"
 #include "observables/fringes.h"
 
 namespace pirates::cuda {
 
+using observables::kPointTile;
 using observables::padded;
 using observables::Plan;
 
-constexpr int kTile = 16;
-static_assert(kTile * kTile == kBlock);
-constexpr int kLanes = 32, kSlices = kBlock / kLanes;
-constexpr int kSpreadRange = 512;  // fewest points that one block of spread_points sums
+static_assert(kPointTile % kSide == 0);
 
-PIRATES_SHARED int64_t blocks_for(int64_t count, int per_block) {
-  return (count + per_block - 1) / per_block;
-}
-
+// (parts, images, rank_y, rank_x)
 template <class T>
-struct Matrices {
+struct Cores {
   T* data;
-  int64_t item, row;  // strides; columns are contiguous
+  int64_t images;
+  int parts, rank_y, rank_x;
+
+  PIRATES_SHARED int64_t part_size() const { return images * rank_y * rank_x; }
+  __device__ T& at(int part, int64_t image, int r, int s) const {
+    return data[part * part_size() + (image * rank_y + r) * rank_x + s];
+  }
+  __device__ T total(int64_t image, int r, int s) const {
+    const T* entry = &at(0, image, r, s);
+    T sum = 0;
+    for (int part = 0; part < parts; ++part, entry += part_size()) sum += *entry;
+    return sum;
+  }
 };
 
-// c = a b for each item, in tiles. `a_column` lets a be read transposed.
+// Rows of basis_y image basis_x^T. A block takes a tile of rows, and every parts-th strip of
+// columns.
 template <class T>
-__global__ void multiply(Matrices<const T> a, int64_t a_column, Matrices<const T> b, Matrices<T> c,
-                         int rows, int columns, int depth) {
-  __shared__ T tile_a[kTile][kTile + 1], tile_b[kTile][kTile];
-  const int x = threadIdx.x % kTile, y = threadIdx.x / kTile;
-  const int across = blocks_for(columns, kTile), down = blocks_for(rows, kTile);
-  const int64_t item = blockIdx.x / (across * down);
-  const int column = blockIdx.x % across * kTile + x, row = blockIdx.x / across % down * kTile + y;
-  T sum = 0;
-  for (int k = 0; k < depth; k += kTile) {
-    tile_a[y][x] =
-        row < rows && k + x < depth ? a.data[item * a.item + row * a.row + (k + x) * a_column] : 0;
-    tile_b[y][x] =
-        column < columns && k + y < depth ? b.data[item * b.item + (k + y) * b.row + column] : 0;
-    __syncthreads();
-    for (int j = 0; j < kTile; ++j) sum += tile_a[y][j] * tile_b[j][x];
-    __syncthreads();
+__global__ void __launch_bounds__(kBlock) compress(Plan<T> p, const T* images, Cores<T> cores) {
+  __shared__ Square<T> room[2], half;
+  BlockIndex block;
+  const int part = block.take(cores.parts), r0 = kSide * block.take(blocks_for(p.rank_y, kSide));
+  const int64_t image = block.rest;
+  const T *const pixels = images + image * p.pixels(), *const basis = p.basis_y + r0 * p.rows;
+  for (int x0 = part * kSide; x0 < p.columns; x0 += cores.parts * kSide) {
+    const int width = p.columns - x0 < kSide ? p.columns - x0 : kSide;
+    T sums[kOwnRows] = {};
+    add_product(
+        room, p.rank_y - r0, width, 0, p.rows, [&](int r, int y) { return basis[r * p.rows + y]; },
+        [&](int y, int x) { return pixels[y * p.columns + x0 + x]; }, sums);
+    share(sums, half);
+    for (int s0 = 0; s0 < p.rank_x; s0 += kSide) {
+      T core[kOwnRows] = {};
+      add_product(
+          room, p.rank_y - r0, p.rank_x - s0, 0, width, [&](int r, int x) { return half.at[r][x]; },
+          [&](int x, int s) { return p.basis_x_t[(x0 + x) * padded(p.rank_x) + s0 + s]; }, core);
+      deliver(core, p.rank_y - r0, p.rank_x - s0, [&](int r, int s, T sum) {
+        T& entry = cores.at(part, image, r0 + r, s0 + s);
+        entry = x0 == part * kSide ? sum : entry + sum;
+      });
+    }
   }
-  if (row < rows && column < columns) c.data[item * c.item + row * c.row + column] = sum;
 }
 
-// A block takes kLanes points of one image; its warps share out the rows of the core.
+// A block takes kSide points of one image.
 template <class T>
-__global__ void evaluate_points(Plan<T> p, const T* cores, const T* analytic, T* spectra) {
-  __shared__ T parts[2][kSlices][kLanes];
-  const int lane = threadIdx.x % kLanes, slice = threadIdx.x / kLanes;
-  const int groups = blocks_for(p.points, kLanes);
-  const int64_t image = blockIdx.x / groups, n = p.points;
-  const int point = blockIdx.x % groups * kLanes + lane;
+__global__ void __launch_bounds__(kBlock)
+    evaluate(Plan<T> p, Cores<T> cores, const T* analytic, T* spectra) {
+  __shared__ Square<T> room[2];
+  BlockIndex block;
+  const int first = kSide * block.take(blocks_for(p.points, kSide));
+  const int64_t image = block.rest;
+  const T *const weights_x = p.weights_x_of(first), *const weights_y = p.weights_y_of(first);
   T re = 0, im = 0;
-  for (int r = slice; point < n && r < p.rank_y; r += kSlices) {
-    const T* row = cores + image * p.core_size() + r * padded(p.rank_x);
-    T cosine = 0, sine = 0;
-    for (int s = 0; s < p.even_x; ++s) cosine += row[s] * p.weights_x[s * n + point];
-    for (int s = p.even_x; s < p.rank_x; ++s) sine += row[s] * p.weights_x[s * n + point];
-    const T weight = p.weights_y[r * n + point];
-    re += weight * (r < p.even_y ? cosine : -sine);
-    im -= weight * (r < p.even_y ? sine : cosine);
+  for (int r0 = 0; r0 < p.rank_y; r0 += kSide) {
+    const auto core = [&](int r, int s) { return cores.total(image, r0 + r, s); };
+    const auto weight = [&](int s, int point) { return weights_x[s * kPointTile + point]; };
+    for (int odd_x = 0; odd_x < 2; ++odd_x) {
+      T sums[kOwnRows] = {};
+      add_product(room, p.rank_y - r0, kSide, odd_x ? p.even_x : 0, odd_x ? p.rank_x : p.even_x,
+                  core, weight, sums);
+      // cos cos - sin sin, and -(sin cos + cos sin)
+      deliver(sums, p.rank_y - r0, kSide, [&](int r, int point, T sum) {
+        const T term = sum * weights_y[(r0 + r) * kPointTile + point];
+        const int sines = odd_x + (r0 + r >= p.even_y);
+        re += sines == 0 ? term : sines == 2 ? -term : 0;
+        im -= sines == 1 ? term : 0;
+      });
+    }
   }
-  parts[0][slice][lane] = re;
-  parts[1][slice][lane] = im;
+  const int slice = threadIdx.x / kSide, lane = own_column();
+  room[0].at[slice][lane] = re, room[1].at[slice][lane] = im;
   __syncthreads();
-  if (slice < 2 && point < n) {
-    const int64_t at = (2 * image + slice) * n + point;
+  if (slice < 2 && first + lane < p.points) {
+    const int64_t at = (2 * image + slice) * p.points + first + lane;
     T sum = analytic ? analytic[at] : 0;
-    for (int k = 0; k < kSlices; ++k) sum += parts[slice][k][lane];
+    for (int k = 0; k < kSlices; ++k) sum += room[slice].at[k][lane];
     spectra[at] = sum;
   }
 }
 
+// A thread to each output. Measuring a fringe afresh for each of its uses spares a launch.
 template <int Planes, class T>
-__global__ void measure_fringes(Plan<T> p, const T* spectra, T* values) {
-  const int groups = blocks_for(p.fringes, kBlock);
-  const int64_t item = blockIdx.x / groups;
-  const int fringe = blockIdx.x % groups * kBlock + threadIdx.x;
-  T* const own = values + item * p.values_size();
-  if (fringe == 0) own[p.values_size() - 1] = 0;
-  if (fringe < p.fringes) {
-    observables::measure<Planes>(p, spectra + item * p.spectrum_size(), fringe, own);
-  }
+__global__ void __launch_bounds__(kBlock) measure_outputs(Plan<T> p, const T* spectra, T* out) {
+  BlockIndex block;
+  const int output = kBlock * block.take(blocks_for(p.outputs, kBlock)) + threadIdx.x;
+  const int64_t item = block.rest;
+  if (output >= p.outputs) return;
+  out[item * p.outputs + output] = observables::sum_terms(p, output, [&](int term) {
+    const int kind = (term >= p.fringes) + (term >= 2 * p.fringes) + (term >= 3 * p.fringes);
+    const auto fringe = observables::measured<Planes>(p, spectra + item * p.spectrum_size(),
+                                                      term - kind * p.fringes);
+    return kind == 0 ? fringe.power : kind == 1 ? fringe.phase : kind == 2 ? -fringe.phase : 0;
+  });
 }
 
-template <class T>
-__global__ void assemble_outputs(Plan<T> p, const T* values, T* out) {
-  const int groups = blocks_for(p.outputs, kBlock);
-  const int64_t item = blockIdx.x / groups;
-  const int output = blockIdx.x % groups * kBlock + threadIdx.x;
-  if (output < p.outputs) {
-    out[item * p.outputs + output] =
-        observables::assemble(p, values + item * p.values_size(), output);
-  }
-}
-
-// Writes the spectra's gradient, and this block's share of the fluxes' gradient to `d_flux`
-// (batch, planes, blocks).
+// A block takes kSide points, whose fringes its warps share out. It writes the spectra's gradient,
+// but for the real part at point 0, the flux: of that it writes its share to `d_flux` (images,
+// blocks).
 template <int Planes, class T>
-__global__ void measure_points_vjp(Plan<T> p, const T* spectra, const T* gradient, T* d_spectra,
-                                   T* d_flux) {
-  __shared__ T parts[Planes][kBlock];
-  const int groups = blocks_for(p.points, kBlock), group = blockIdx.x % groups;
-  const int64_t item = blockIdx.x / groups;
-  const int thread = threadIdx.x, point = group * kBlock + thread;
-  T at_point[2 * Planes] = {}, at_zero[Planes] = {};
-  if (point < p.points) {
-    observables::measure_vjp<Planes>(p, spectra + item * p.spectrum_size(),
-                                     gradient + item * p.outputs, point, at_point, at_zero);
-    for (int k = 0; k < 2 * Planes; ++k) {
-      d_spectra[(2 * Planes * item + k) * p.points + point] = at_point[k];
+__global__ void __launch_bounds__(kBlock, 2)
+    measure_adjoint(Plan<T> p, const T* spectra, const T* gradients, T* d_spectra, T* d_flux) {
+  __shared__ T parts[3 * Planes][kSlices][kSide];
+  BlockIndex block;
+  const int groups = blocks_for(p.points, kSide), group = block.take(groups);
+  const int64_t item = block.rest;
+  const int slice = threadIdx.x / kSide, lane = own_column(), point = group * kSide + lane;
+  const T* const gradient = gradients + item * p.outputs;
+  const auto of_use = [gradient](int use) {
+    return (use < 0 ? -1 : 1) * gradient[use < 0 ? ~use : use];
+  };
+  T sums[3 * Planes] = {};
+  const int end = point < p.points ? p.first_of[point + 1] : 0;
+  for (int fringe = end ? p.first_of[point] + slice : 0; fringe < end; fringe += kSlices) {
+    const auto d = observables::measure_vjp<Planes>(
+        p, spectra + item * p.spectrum_size(), fringe, observables::sum_uses(p, fringe, of_use),
+        observables::sum_uses(p, p.fringes + fringe, of_use));
+    PIRATES_UNROLL
+    for (int plane = 0; plane < Planes; ++plane) {
+      sums[2 * plane] += d.re[plane], sums[2 * plane + 1] += d.im[plane];
+      sums[2 * Planes + plane] += d.flux[plane] + (point == 0 ? d.re[plane] : 0);
     }
   }
-  for (int plane = 0; plane < Planes; ++plane) parts[plane][thread] = at_zero[plane];
-  for (int half = kBlock / 2; half > 0; half /= 2) {
-    __syncthreads();
-    for (int plane = 0; thread < half && plane < Planes; ++plane) {
-      parts[plane][thread] += parts[plane][thread + half];
-    }
+  PIRATES_UNROLL
+  for (int k = 0; k < 3 * Planes; ++k) parts[k][slice][lane] = sums[k];
+  __syncthreads();
+  for (int k = slice; k < 3 * Planes; k += kSlices) {
+    T sum = 0;
+    for (int other = 0; other < kSlices; ++other) sum += parts[k][other][lane];
+    parts[k][0][lane] = sum;
+    if (k < 2 * Planes && point < p.points)
+      d_spectra[(2 * Planes * item + k) * p.points + point] = sum;
   }
-  for (int plane = 0; thread == 0 && plane < Planes; ++plane) {
-    d_flux[(item * Planes + plane) * groups + group] = parts[plane][0];
+  __syncthreads();
+  if (threadIdx.x < Planes) {
+    T sum = 0;
+    for (const T part : parts[2 * Planes + threadIdx.x][0]) sum += part;
+    d_flux[(item * Planes + threadIdx.x) * groups + group] = sum;
   }
 }
 
-// Completes the spectra's gradient, as that of the analytic spectra: a flux is point 0.
+// Even rows and odd rows take different factors, so no tile of rows holds both.
 template <class T>
-__global__ void add_flux_gradient(Plan<T> p, const T* d_flux, T* d_spectra, int64_t images) {
-  const int64_t image = int64_t(blockIdx.x) * kBlock + threadIdx.x;
-  const int groups = blocks_for(p.points, kBlock);
-  for (int group = 0; image < images && group < groups; ++group) {
-    d_spectra[2 * image * p.points] += d_flux[image * groups + group];
-  }
+PIRATES_SHARED int spread_tiles(const Plan<T>& p) {
+  return blocks_for(p.even_y, kSide) + blocks_for(p.rank_y - p.even_y, kSide);
 }
 
-// The adjoint of evaluate_points. A block sums one range of points into one tile of a core in
-// `cores` (ranges, images, rank_y, padded rank_x).
+// The adjoint of `evaluate`. A block sums one range of points into one tile of a part of a core.
+// It also completes the spectra's gradient, which is that of the analytic spectra.
 template <class T>
-__global__ void spread_points(Plan<T> p, const T* d_spectra, const T* d_flux, T* cores,
-                              int64_t images, int range_length) {
-  __shared__ T tile_y[kTile][kTile + 1], tile_x[2][kTile][kTile];
-  const int x = threadIdx.x % kTile, y = threadIdx.x / kTile, core_row = padded(p.rank_x);
-  const int across = core_row / kTile, down = blocks_for(p.rank_y, kTile);
-  const int s = blockIdx.x % across * kTile + x, r = blockIdx.x / across % down * kTile + y;
-  const int64_t core = blockIdx.x / (across * down), image = core % images, n = p.points;
-  const int64_t begin = core / images * range_length;
-  T sum = 0;
-  for (int64_t m = begin; m < n && m < begin + range_length; m += kTile) {
-    T re = d_spectra[2 * image * n + m + y];
-    const T im = d_spectra[(2 * image + 1) * n + m + y];
-    if (m + y == 0) {
-      const int groups = blocks_for(n, kBlock);
-      for (int group = 0; group < groups; ++group) re += d_flux[image * groups + group];
-    }
-    const T weight = p.weights_x_t[(m + y) * core_row + s];
-    tile_x[0][y][x] = weight * (s < p.even_x ? re : -im);
-    tile_x[1][y][x] = weight * (s < p.even_x ? -im : -re);
-    tile_y[y][x] = r < p.rank_y ? p.weights_y[r * n + m + x] : 0;
-    __syncthreads();
-    for (int j = 0; j < kTile; ++j) sum += tile_y[y][j] * tile_x[r >= p.even_y][j][x];
-    __syncthreads();
+__global__ void __launch_bounds__(kBlock)
+    spread(Plan<T> p, T* d_spectra, const T* d_flux, Cores<T> cores, int range) {
+  __shared__ Square<T> room[2];
+  BlockIndex block;
+  const int s0 = kSide * block.take(blocks_for(p.rank_x, kSide));
+  const int tile = block.take(spread_tiles(p)), part = block.take(cores.parts);
+  const int64_t image = block.rest;
+  const int odd_tile = tile - blocks_for(p.even_y, kSide);
+  const bool odd_y = odd_tile >= 0;
+  const int r0 = odd_y ? p.even_y + kSide * odd_tile : kSide * tile;
+  const int rows = (odd_y ? p.rank_y : p.even_y) - r0, begin = part * range;
+  T *const re = d_spectra + 2 * image * p.points, *const im = re + p.points, flux = 0;
+  if (part == 0) {
+    const int groups = blocks_for(p.points, kSide);
+    for (int k = threadIdx.x; k < groups; k += kBlock) flux += d_flux[image * groups + k];
+    flux = block_sum(flux);
+    if (threadIdx.x == 0 && tile == 0 && s0 == 0) re[0] = flux;
   }
-  if (r < p.rank_y) cores[core * p.core_size() + r * core_row + s] = sum;
+  T sums[kOwnRows] = {};
+  add_product(
+      room, rows, p.rank_x - s0, begin, p.points - begin < range ? p.points : begin + range,
+      [&](int r, int point) { return p.weights_y_of(point)[(r0 + r) * kPointTile]; },
+      [&](int point, int s) {
+        const int sines = odd_y + (s0 + s >= p.even_x);
+        const T gradient = sines == 1 ? im[point] : point ? re[point] : flux;
+        return p.weights_x_t[int64_t(point) * padded(p.rank_x) + s0 + s] *
+               (sines ? -gradient : gradient);
+      },
+      sums);
+  deliver(sums, rows, p.rank_x - s0,
+          [&](int r, int s, T sum) { cores.at(part, image, r0 + r, s0 + s) = sum; });
 }
 
-// Adds `parts` arrays of `size` elements into the first.
+// Adds the parts into the first, where they are too many for each reader to add.
 template <class T>
-__global__ void sum_parts(T* data, int64_t size, int parts) {
-  const int64_t k = int64_t(blockIdx.x) * kBlock + threadIdx.x;
+__global__ void __launch_bounds__(kBlock) sum_parts(Cores<T> cores) {
+  const int64_t k = int64_t(blockIdx.x) * kBlock + threadIdx.x, size = cores.part_size();
   if (k >= size) return;
   T sum = 0;
-  for (int part = 0; part < parts; ++part) sum += data[part * size + k];
-  data[k] = sum;
+  for (int part = 0; part < cores.parts; ++part) sum += cores.data[part * size + k];
+  cores.data[k] = sum;
+}
+
+// The adjoint of `compress`. A block takes a strip of columns, and every bands-th tile down it.
+template <class T>
+__global__ void __launch_bounds__(kBlock) expand(Plan<T> p, Cores<T> cores, int bands, T* images) {
+  __shared__ Square<T> room[2], half;
+  BlockIndex block;
+  const int x0 = kSide * block.take(blocks_for(p.columns, kSide)), band = block.take(bands);
+  const int64_t image = block.rest;
+  T* const pixels = images + image * p.pixels() + x0;
+  for (int r0 = 0; r0 < p.rank_y; r0 += kSide) {
+    const int depth = p.rank_y - r0 < kSide ? p.rank_y - r0 : kSide;
+    T sums[kOwnRows] = {};
+    add_product(
+        room, depth, p.columns - x0, 0, p.rank_x,
+        [&](int r, int s) { return cores.total(image, r0 + r, s); },
+        [&](int s, int x) { return p.basis_x[s * padded(p.columns) + x0 + x]; }, sums);
+    share(sums, half);
+    for (int y0 = band * kSide; y0 < p.rows; y0 += bands * kSide) {
+      T tile[kOwnRows] = {};
+      add_product(
+          room, p.rows - y0, kSide, 0, depth,
+          [&](int y, int r) { return p.basis_y_t[(y0 + y) * p.rank_y + r0 + r]; },
+          [&](int r, int x) { return half.at[r][x]; }, tile);
+      deliver(tile, p.rows - y0, p.columns - x0, [&](int y, int x, T sum) {
+        T& pixel = pixels[(y0 + y) * p.columns + x];
+        pixel = r0 ? pixel + sum : sum;
+      });
+    }
+  }
 }
 
 }  // namespace pirates::cuda

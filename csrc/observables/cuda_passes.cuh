@@ -2,71 +2,62 @@
 // arguments...)` starts one kernel, on a GPU or on the CPU shim.
 #pragma once
 
+#include <algorithm>
+
 #include "observables/cuda_kernels.cuh"
 
 namespace pirates::cuda {
 
+constexpr int kMostPartsRead = 8;  // of a core, that its readers add for themselves
+constexpr int kMostRanges = 128;
+
+// A sum is split among blocks only as far as it takes to fill the device.
 template <class T>
 struct Layout {
   Layout(const Plan<T>& p, int64_t batch) : images(batch * p.planes) {
-    // Points are split into ranges only as far as it takes to fill the device.
-    const int64_t wanted = blocks_for(128, images < 128 ? images : 128);
-    const int64_t length = padded(blocks_for(p.points, wanted));
-    range_length = length < kSpreadRange ? kSpreadRange : length;
-    ranges = blocks_for(p.points, range_length);
-    cores = images * p.rank_y * p.columns;
-    values = cores + ranges * images * p.core_size();
-    d_spectra = values + batch * p.values_size();
+    const auto split = [&](int64_t tiles, int64_t most) {
+      return int(std::min(blocks_for(filling_blocks, images * tiles), most));
+    };
+    const int64_t across = blocks_for(p.columns, kSide), groups = blocks_for(p.points, kSide);
+    strips = split(blocks_for(p.rank_y, kSide), std::min<int64_t>(across, kMostPartsRead));
+    bands = split(across, blocks_for(p.rows, kSide));
+    const int64_t tiles = spread_tiles(p) * blocks_for(p.rank_x, kSide);
+    range = kSide * blocks_for(groups, split(tiles, kMostRanges));
+    ranges = blocks_for(p.points, range);
+    d_spectra = std::max(strips, ranges) * images * p.rank_y * p.rank_x;
     d_flux = d_spectra + batch * p.spectrum_size();
-    size = d_flux + images * blocks_for(p.points, kBlock);
+    size = d_flux + images * groups;
   }
   int64_t images;
-  int range_length, ranges;
-  int64_t cores, values, d_spectra, d_flux, size;  // offsets; the half-transformed images lead
+  int strips, bands, range, ranges;
+  int64_t d_spectra, d_flux, size;  // offsets; the cores lead
 };
 
 template <int Planes, class T, class Launch>
 void run_planes(const Plan<T>& p, const observables::Pass<T>& pass, const Launch& launch) {
   const Layout<T> at(p, pass.batch);
-  T *const half = pass.scratch, *const cores = half + at.cores, *const values = half + at.values;
-  T *const d_spectra = pass.analytic ? pass.analytic : half + at.d_spectra, *const d_flux =
-                                                                                half + at.d_flux;
-  const int core_row = padded(p.rank_x);
-  const int64_t half_size = int64_t(p.rank_y) * p.columns;
-  const auto tiles = [&](int rows, int columns) {
-    return at.images * blocks_for(rows, kTile) * blocks_for(columns, kTile);
-  };
-  const auto product = [&](Matrices<const T> a, int64_t a_column, Matrices<const T> b,
-                           Matrices<T> c, int rows, int columns, int depth) {
-    launch(multiply<T>, tiles(rows, columns), a, a_column, b, c, rows, columns, depth);
-  };
+  const int64_t groups = blocks_for(p.points, kSide);
+  Cores<T> cores{pass.scratch, at.images, pass.backward ? at.ranges : at.strips, p.rank_y,
+                 p.rank_x};
   if (!pass.backward) {
-    product({p.basis_y, 0, p.rows}, 1, {pass.in, p.pixels(), p.columns},
-            {half, half_size, p.columns}, p.rank_y, p.columns, p.rows);
-    product({half, half_size, p.columns}, 1, {p.basis_x_t, 0, core_row},
-            {cores, p.core_size(), core_row}, p.rank_y, p.rank_x, p.columns);
-    launch(evaluate_points<T>, at.images * blocks_for(p.points, kLanes), p, cores, pass.analytic,
-           pass.spectrum);
-    launch(measure_fringes<Planes, T>, pass.batch * blocks_for(p.fringes, kBlock), p, pass.spectrum,
-           values);
-    launch(assemble_outputs<T>, pass.batch * blocks_for(p.outputs, kBlock), p, values, pass.out);
+    launch(compress<T>, at.images * blocks_for(p.rank_y, kSide) * at.strips, p, pass.in, cores);
+    launch(evaluate<T>, at.images * groups, p, cores, pass.analytic, pass.spectrum);
+    launch(measure_outputs<Planes, T>, pass.batch * blocks_for(p.outputs, kBlock), p, pass.spectrum,
+           pass.out);
     return;
   }
-  launch(measure_points_vjp<Planes, T>, pass.batch * blocks_for(p.points, kBlock), p, pass.spectrum,
-         pass.in, d_spectra, d_flux);
-  launch(spread_points<T>, at.ranges * tiles(p.rank_y, core_row), p, d_spectra, d_flux, cores,
-         at.images, at.range_length);
-  if (pass.analytic) {
-    launch(add_flux_gradient<T>, blocks_for(at.images, kBlock), p, d_flux, d_spectra, at.images);
+  T* const d_spectra = pass.analytic ? pass.analytic : pass.scratch + at.d_spectra;
+  T* const d_flux = pass.scratch + at.d_flux;
+  launch(measure_adjoint<Planes, T>, pass.batch * groups, p, pass.spectrum, pass.in, d_spectra,
+         d_flux);
+  launch(spread<T>, at.images * at.ranges * spread_tiles(p) * blocks_for(p.rank_x, kSide), p,
+         d_spectra, d_flux, cores, at.range);
+  if (cores.parts > kMostPartsRead) {
+    launch(sum_parts<T>, blocks_for(cores.part_size(), kBlock), cores);
+    cores.parts = 1;
   }
-  if (at.ranges > 1) {
-    const int64_t size = at.images * p.core_size();
-    launch(sum_parts<T>, blocks_for(size, kBlock), cores, size, at.ranges);
-  }
-  product({cores, p.core_size(), core_row}, 1, {p.basis_x, 0, padded(p.columns)},
-          {half, half_size, p.columns}, p.rank_y, p.columns, p.rank_x);
-  product({p.basis_y, 0, 1}, p.rows, {half, half_size, p.columns},
-          {pass.out, p.pixels(), p.columns}, p.rows, p.columns, p.rank_y);
+  launch(expand<T>, at.images * at.bands * blocks_for(p.columns, kSide), p, cores, at.bands,
+         pass.out);
 }
 
 template <class T, class Launch>

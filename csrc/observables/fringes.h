@@ -49,74 +49,69 @@ PIRATES_SHARED T power(Complex<T> z) {
   return z.re * z.re + z.im * z.im;
 }
 
-// Writes a fringe's entries of [powers, phases, -phases, 0], apart from the last.
+template <class T>
+struct Measured {
+  T power, phase;
+};
+
 template <int Planes, class T>
-PIRATES_SHARED void measure(const Plan<T>& plan, const T* spectrum, int fringe, T* values) {
+PIRATES_SHARED Measured<T> measured(const Plan<T>& plan, const T* spectrum, int fringe) {
   const Beams<T> b = beams<Planes>(plan, spectrum, fringe);
   const T ratio = (power(b.v) + null_floor<T>()) / (power(b.h) + null_floor<T>());
   // arg(V conj H), with V - H taken first: a small differential phase keeps its precision.
   const T cross = (b.v.im - b.h.im) * b.h.re - (b.v.re - b.h.re) * b.h.im;
   const T phase = argument(b.analysed ? b.v.re * b.h.re + b.v.im * b.h.im : b.v.re,
                            b.analysed ? cross : b.v.im);
-  values[fringe] = b.analysed ? ratio : power(b.v);
-  values[plan.fringes + fringe] = phase;
-  values[2 * plan.fringes + fringe] = -phase;
+  return {b.analysed ? ratio : power(b.v), phase};
 }
 
-template <class T>
-PIRATES_SHARED T assemble(const Plan<T>& plan, const T* values, int output) {
+// An output. of_term(index) is an entry of [powers, phases, -phases, 0].
+template <class T, class OfTerm>
+PIRATES_SHARED T sum_terms(const Plan<T>& plan, int output, const OfTerm& of_term) {
   const int first = plan.terms[output];
-  const T sum = values[first] + values[plan.terms[plan.outputs + output]] +
-                values[plan.terms[2 * plan.outputs + output]];
+  const T sum = of_term(first) + of_term(plan.terms[plan.outputs + output]) +
+                of_term(plan.terms[2 * plan.outputs + output]);
   return first < plan.fringes ? sum : wrap_once(sum);
 }
 
-// The gradient of entry `value` of [powers, phases].
-template <class T>
-PIRATES_SHARED T assemble_vjp(const Plan<T>& plan, const T* gradient, int value) {
+// The gradient of entry `value` of [powers, phases]. of_use(use) is its share from one use.
+template <class T, class OfUse>
+PIRATES_SHARED T sum_uses(const Plan<T>& plan, int value, const OfUse& of_use) {
   T sum = 0;
-  for (int k = plan.first_use[value]; k < plan.first_use[value + 1]; ++k) {
-    const int use = plan.uses[k], sign = use >> 31;
-    sum += T(sign | 1) * gradient[use ^ sign];
-  }
+  const int end = plan.first_use[value + 1];
+  for (int k = plan.first_use[value]; k < end; ++k) sum += of_use(plan.uses[k]);
   return sum;
 }
 
-// Adds the gradient of a point's fringes to `at_point` (planes, 2) and to `at_zero` (planes),
-// the gradient of each plane's flux.
+// What one fringe adds to the gradient of each plane's spectrum, at its point and at zero.
 template <int Planes, class T>
-PIRATES_SHARED void measure_vjp(const Plan<T>& plan, const T* spectrum, const T* gradient,
-                                int point, T* at_point, T* at_zero) {
-  for (int fringe = plan.first_of[point]; fringe < plan.first_of[point + 1]; ++fringe) {
-    const Beams<T> b = beams<Planes>(plan, spectrum, fringe);
-    const T d_power = assemble_vjp(plan, gradient, fringe);
-    const T d_phase = assemble_vjp(plan, gradient, plan.fringes + fringe);
-    const T power_v = power(b.v) + null_floor<T>();
-    const T per_power_h = 1 / (power(b.h) + null_floor<T>());
-    // Each beam's gradient is (radial + i turning) times its visibility.
-    const T radial_v = 2 * d_power * (b.analysed ? per_power_h : 1), turning_v = d_phase / power_v;
-    const Complex<T> v{(radial_v * b.v.re - turning_v * b.v.im) * b.per_flux_v,
-                       (radial_v * b.v.im + turning_v * b.v.re) * b.per_flux_v};
-    const T flux_v = -radial_v * power(b.v) * b.per_flux_v;
-    Complex<T> h{0, 0};
-    T flux_h = 0;
-    if constexpr (Planes == 3) {
-      if (b.analysed) {
-        const T radial_h = -radial_v * power_v * per_power_h, turning_h = -d_phase * per_power_h;
-        h = {(radial_h * b.h.re - turning_h * b.h.im) * b.per_flux_h,
-             (radial_h * b.h.im + turning_h * b.h.re) * b.per_flux_h};
-        flux_h = -radial_h * power(b.h) * b.per_flux_h;
-        for (int plane = 1; plane < 3; ++plane) {
-          const T share = plan.analyser[(plane - 1) * plan.fringes + fringe];
-          at_point[2 * plane] += share * (h.re - v.re);
-          at_point[2 * plane + 1] += share * (h.im - v.im);
-          at_zero[plane] += share * (flux_h - flux_v);
-        }
-      }
-    }
-    at_point[0] += h.re + v.re;
-    at_point[1] += h.im + v.im;
-    at_zero[0] += flux_h + flux_v;
+struct FringeGradient {
+  T re[Planes], im[Planes], flux[Planes];
+};
+
+template <int Planes, class T>
+PIRATES_SHARED FringeGradient<Planes, T> measure_vjp(const Plan<T>& plan, const T* spectrum,
+                                                     int fringe, T d_power, T d_phase) {
+  const Beams<T> b = beams<Planes>(plan, spectrum, fringe);
+  const T power_v = power(b.v) + null_floor<T>();
+  const T per_power_h = 1 / (power(b.h) + null_floor<T>());
+  // Each beam's gradient is (radial + i turning) times its visibility.
+  const T radial_v = 2 * d_power * (b.analysed ? per_power_h : 1), turning_v = d_phase / power_v;
+  const Complex<T> v{(radial_v * b.v.re - turning_v * b.v.im) * b.per_flux_v,
+                     (radial_v * b.v.im + turning_v * b.v.re) * b.per_flux_v};
+  const T flux_v = -radial_v * power(b.v) * b.per_flux_v;
+  if constexpr (Planes == 1) {
+    return {{v.re}, {v.im}, {flux_v}};
+  } else {
+    const T used = b.analysed ? per_power_h : 0;
+    const T radial_h = -radial_v * power_v * used, turning_h = -d_phase * used;
+    const Complex<T> h{(radial_h * b.h.re - turning_h * b.h.im) * b.per_flux_h,
+                       (radial_h * b.h.im + turning_h * b.h.re) * b.per_flux_h};
+    const T flux_h = -radial_h * power(b.h) * b.per_flux_h;
+    const T c = plan.analyser[fringe], s = plan.analyser[plan.fringes + fringe];
+    return {{h.re + v.re, c * (h.re - v.re), s * (h.re - v.re)},
+            {h.im + v.im, c * (h.im - v.im), s * (h.im - v.im)},
+            {flux_h + flux_v, c * (flux_h - flux_v), s * (flux_h - flux_v)}};
   }
 }
 

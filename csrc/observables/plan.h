@@ -16,6 +16,8 @@
 namespace pirates::observables {
 
 constexpr int kPad = 16;  // rows of the tables are whole vectors in every instruction set
+constexpr int kPointTile =
+    64;  // points whose weights lie together, so that they stream from memory
 
 PIRATES_SHARED int padded(int count) { return (count + kPad - 1) / kPad * kPad; }
 
@@ -31,10 +33,11 @@ struct Shape {
 template <class T>
 struct Plan : Shape {
   const T* basis_y;      // (rank_y, rows)
+  const T* basis_y_t;    // (rows, rank_y)
   const T* basis_x;      // (rank_x, padded columns)
   const T* basis_x_t;    // (columns, padded rank_x)
-  const T* weights_y;    // (rank_y, points): cosines, then sines, in the basis
-  const T* weights_x;    // (rank_x, points)
+  const T* weights_y;    // (tiles, rank_y, kPointTile): cosines, then sines, in the basis
+  const T* weights_x;    // (tiles, rank_x, kPointTile)
   const T* weights_x_t;  // (points, padded rank_x)
   const T* analyser;     // (2, fringes): cos and sin of twice its angle; zeros for Stokes I
   const int* point_of;   // (fringes)
@@ -46,17 +49,25 @@ struct Plan : Shape {
   Plan(const Shape& shape, const uintptr_t* tables)
       : Shape(shape),
         basis_y((const T*)tables[0]),
-        basis_x((const T*)tables[1]),
-        basis_x_t((const T*)tables[2]),
-        weights_y((const T*)tables[3]),
-        weights_x((const T*)tables[4]),
-        weights_x_t((const T*)tables[5]),
-        analyser((const T*)tables[6]),
-        point_of((const int*)tables[7]),
-        first_of((const int*)tables[8]),
-        terms((const int*)tables[9]),
-        first_use((const int*)tables[10]),
-        uses((const int*)tables[11]) {}
+        basis_y_t((const T*)tables[1]),
+        basis_x((const T*)tables[2]),
+        basis_x_t((const T*)tables[3]),
+        weights_y((const T*)tables[4]),
+        weights_x((const T*)tables[5]),
+        weights_x_t((const T*)tables[6]),
+        analyser((const T*)tables[7]),
+        point_of((const int*)tables[8]),
+        first_of((const int*)tables[9]),
+        terms((const int*)tables[10]),
+        first_use((const int*)tables[11]),
+        uses((const int*)tables[12]) {}
+
+  // A point's first weight along an axis. The others follow, kPointTile apart.
+  PIRATES_SHARED const T* weights_y_of(int point) const { return weights_y + tiled(point, rank_y); }
+  PIRATES_SHARED const T* weights_x_of(int point) const { return weights_x + tiled(point, rank_x); }
+  PIRATES_SHARED static int64_t tiled(int point, int rank) {
+    return int64_t(point / kPointTile) * rank * kPointTile + point % kPointTile;
+  }
 
   PIRATES_SHARED int64_t pixels() const { return int64_t(rows) * columns; }
   PIRATES_SHARED int64_t core_size() const { return int64_t(rank_y) * padded(rank_x); }
@@ -64,7 +75,7 @@ struct Plan : Shape {
   PIRATES_SHARED int64_t spectrum_size() const { return 2 * int64_t(planes) * points; }
 };
 
-constexpr int kTables = 12;
+constexpr int kTables = 13;
 
 // One pass over a batch. The forward pass reads `in` (batch, planes, rows, columns) and writes
 // `out` (batch, outputs) and `spectrum` (batch, planes, 2, points). The backward pass reads the

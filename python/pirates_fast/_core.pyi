@@ -2,6 +2,7 @@ from collections.abc import Sequence
 
 OPENMP: bool
 PAD: int
+POINT_TILE: int
 DESCENT_MARGIN: int
 MAX_VIEWS: int
 FACETS_LIMITS: tuple[int, int, int]
@@ -60,7 +61,7 @@ class FacetsKernel:
     def __init__(
         self, backend: str, axes: Sequence[tuple[Sequence[int], Sequence[int], int]], /
     ) -> None: ...
-    def scratch_bytes(self, batch: int, planes: int, fields: int, threads: int, /) -> int: ...
+    def scratch_bytes(self, batch: int, planes: int, fields: int, context: int, /) -> int: ...
     def run(
         self,
         batch: int,
@@ -69,7 +70,7 @@ class FacetsKernel:
         addresses: Sequence[int],
         reach: int,
         floor: float,
-        threads: int,
+        context: int,
         /,
     ) -> None: ...
 

@@ -13,7 +13,9 @@ from fourier_oracle import direct_loss, direct_projection, random_problem
 from oracle import BLOCKS, direct_sum, random_coverage, random_stokes, relative, value_and_gradient
 from pirates_fast.interferometry.forward.observables import coverage_fringes
 from pirates_fast.ops.descent_twin import Penalty, twin_step
-from pirates_fast.ops.magnitude_plan import plan_axes, tiled
+from pirates_fast.ops.facets import axis_tables
+from pirates_fast.ops.facets_twin import faceted, mismatch
+from pirates_fast.ops.magnitude_plan import CUDA_LANES, plan_axes, tiled
 from pirates_fast.ops.observables_plan import build_tables
 
 HERE = Path(__file__).parent
@@ -42,14 +44,15 @@ def program(request, tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "shape", "count", "blocks"),
+    ("dtype", "shape", "count", "blocks", "filling"),
     [
-        ("float64", (2, 3, 18, 21), 5, BLOCKS),
-        ("float32", (1, 3, 9, 8), 50, BLOCKS),
-        ("float64", (2, 1, 8, 7), 140, BLOCKS[:2]),  # enough points to be split into ranges
+        ("float64", (2, 3, 18, 21), 5, BLOCKS, 1),
+        ("float32", (1, 3, 9, 35), 8, BLOCKS, 20),  # the columns are split among blocks
+        ("float64", (1, 1, 8, 7), 80, BLOCKS[:2], 264),  # and the points, into many ranges
+        ("float64", (1, 1, 75, 70), 20, BLOCKS[:2], 4),  # cores of several tiles
     ],
 )
-def test_observables(program, tmp_path, dtype, shape, count, blocks):
+def test_observables(program, tmp_path, dtype, shape, count, blocks, filling):
     random = np.random.default_rng(count)
     coverage, stokes = random_coverage(random, count, blocks), random_stokes(random, *shape)
     cotangent = torch.from_numpy(random.normal(size=(shape[0], len(coverage))))
@@ -70,7 +73,7 @@ def test_observables(program, tmp_path, dtype, shape, count, blocks):
     stokes.numpy().astype(dtype).tofile(tmp_path / "images")
     cotangent.numpy().astype(dtype).tofile(tmp_path / "cotangent")
 
-    subprocess.run([program("observables"), dtype], cwd=tmp_path, check=True)
+    subprocess.run([program("observables"), dtype, str(filling)], cwd=tmp_path, check=True)
 
     expected = value_and_gradient(lambda x: direct_sum(x, coverage, 3.0), whole, cotangent)
     for name, truth in zip(("values", "gradient"), expected, strict=True):
@@ -87,19 +90,30 @@ def write_arrays(folder, **arrays):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "shape", "pattern", "lanes", "task"),
+    ("dtype", "shape", "pattern", "filling", "task"),
     [
-        ("float64", (2, 11, 19), (24, 35), (1, 16, 16), "gradient"),
-        ("float32", (1, 9, 40), (17, 128), (1, 4, 8), "poisson"),
-        ("float64", (2, 2, 3, 5), (4, 11, 13), (16, 2, 4), "gradient"),
-        ("float64", (1, 3, 4, 19), (3, 4, 19), (8, 16, 1), "iterate"),
+        # The general transform: double precision, large radices and chirps.
+        ("float64", (2, 11, 19), (24, 35), 264, "gradient"),
+        ("float64", (2, 2, 3, 5), (4, 11, 13), 1, "gradient"),
+        ("float64", (1, 3, 4, 19), (3, 4, 19), 1, "iterate"),
+        # Fused stages, of each fixed length and of others.
+        ("float32", (1, 9, 40), (17, 128), 264, "poisson"),
+        ("float32", (1, 100, 7), (256, 64), 1, "gradient"),
+        ("float32", (1, 20, 300), (30, 512), 1, "gradient"),
+        ("float32", (1, 3, 70, 60), (6, 140, 60), 1, "gradient"),
+        ("float32", (2, 5, 100), (8, 210), 264, "loss"),
+        # Whole planes.
+        ("float32", (2, 64, 64), (64, 64), 264, "iterate"),
+        ("float32", (2, 7, 11), (15, 28), 264, "loss"),
+        ("float32", (2, 5, 9, 10), (6, 16, 20), 1, "gradient"),
+        ("float32", (1, 2, 12, 10), (2, 12, 10), 1, "iterate"),
     ],
 )
-def test_magnitude(program, tmp_path, dtype, shape, pattern, lanes, task):
+def test_magnitude(program, tmp_path, dtype, shape, pattern, filling, task):
     random = np.random.default_rng(sum(shape))
     x, amplitudes, weights = random_problem(random, shape, pattern)
     axes, complex_type = plan_axes(shape[1:], pattern), np.result_type(dtype, 1j)
-    for number, (axis, count) in enumerate(zip(axes, lanes, strict=True)):
+    for number, (axis, count) in enumerate(zip(axes, CUDA_LANES, strict=True)):
         sizes = [axis.object, axis.pattern, axis.length, count, *axis.radices]
         np.array(sizes, np.int32).tofile(tmp_path / f"axis{number}")
         for k, table in enumerate([*axis.tables(), [], []][:3]):
@@ -113,24 +127,25 @@ def test_magnitude(program, tmp_path, dtype, shape, pattern, lanes, task):
             projected = direct_projection(expected, amplitudes)
             expected = projected.where(torch.from_numpy(support), expected - 0.7 * projected)
     else:
-        support, mix = [], [0, 2, 0, 0, 1]
+        support, mix = [], [0, 2, 0, 0, task != "loss"]
         loss, expected = value_and_gradient(
             lambda x: direct_loss(x, amplitudes, weights, background), x, torch.ones(len(x))
         )
     write_arrays(
         tmp_path,
         x=x.numpy().astype(complex_type),
-        amplitudes=tiled(amplitudes, axes, lanes[2], -1).numpy().astype(dtype),
-        weights=tiled(weights, axes, lanes[2], 0).numpy().astype(dtype),
+        amplitudes=tiled(amplitudes, axes, 1, -1).numpy().astype(dtype),
+        weights=tiled(weights, axes, 1, 0).numpy().astype(dtype),
         support=np.array(support, dtype),
         numbers=np.array([background or 0, amplitudes.numel() ** -0.5, *mix], dtype),
     )
 
-    subprocess.run([program("magnitude"), dtype], cwd=tmp_path, check=True)
+    subprocess.run([program("magnitude"), dtype, str(filling)], cwd=tmp_path, check=True)
 
     tolerance = 1e-12 if dtype == "float64" else 1e-5
     assert relative(np.fromfile(tmp_path / "loss", dtype), loss) < tolerance
-    assert relative(np.fromfile(tmp_path / "out", complex_type), expected.flatten()) < tolerance
+    if task != "loss":
+        assert relative(np.fromfile(tmp_path / "out", complex_type), expected.flatten()) < tolerance
 
 
 @pytest.mark.parametrize("shape", [(2, 5, 37), (2, 3, 4, 5)])
@@ -152,3 +167,45 @@ def test_descent(program, tmp_path, shape):
 
     twin_step(*state.values(), penalty, *settings)
     assert relative(np.fromfile(tmp_path / "x", np.complex64), x.flatten()) < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("shape", "fields", "taps"),
+    [((20, 72), 1, [0.4, 0.2, 0.1]), ((4, 12, 8), 3, [0.6, 0.2]), ((4, 28), 3, [1.0])],
+)
+def test_facets(program, tmp_path, shape, fields, taps):
+    random, rank = np.random.default_rng(sum(shape)), len(shape)
+    bases = [np.vander(np.linspace(-1, 1, n), 2 + axis) for axis, n in enumerate(shape)]
+    arrays = {
+        "exponents": random.uniform(-3.9, 3.9, (2, 9, rank + 1)) * 4 / np.array([*shape, 4]),
+        "series": random.normal(size=(2, fields, *(basis.shape[1] for basis in bases))),
+        "weights": random.uniform(-0.2, 1, shape).clip(0),
+        "amplitudes": random.dirichlet(np.ones(np.prod(shape))).reshape(shape) ** 0.5,
+        "taps": np.array(taps),
+    }
+    arrays["exponents"][..., -1] -= 7
+    exponents, series, *data = map(torch.tensor, arrays.values())
+    arrays["exponents"] = np.pad(arrays["exponents"], [(0, 0), (0, 0), (3 - rank, 0)])
+    write_arrays(
+        tmp_path,
+        **{name: np.float32(array) for name, array in arrays.items()},
+        sizes=np.int32([2, 9, fields]),
+        floor=np.float32(0.01),
+    )
+    for axis, (numbers, tables) in enumerate(axis_tables([torch.tensor(b).float() for b in bases])):
+        named = {f"axis{axis}table{k}": table.numpy() for k, table in enumerate(tables)}
+        write_arrays(tmp_path, **named, **{f"axis{axis}": np.int32(numbers)})
+
+    subprocess.run([program("facets")], cwd=tmp_path, check=True)
+
+    places = [torch.arange(n).double() - (n - 1) / 2 for n in shape]
+    leaves = exponents.requires_grad_(), series.requires_grad_()
+    loss = mismatch(faceted(*leaves, places, list(map(torch.tensor, bases))), *data, 0.01)
+    d_exponents, d_series = torch.autograd.grad(loss.sum(), leaves)
+    d_exponents = torch.nn.functional.pad(d_exponents, (3 - rank, 0))
+    for name, truth in (
+        ("loss", loss.detach()),
+        ("d_exponents", d_exponents),
+        ("d_series", d_series),
+    ):
+        assert relative(np.fromfile(tmp_path / name, np.float32), truth.flatten()) < 2e-5

@@ -8,9 +8,9 @@ from torch import Tensor
 
 from .. import _core
 from ..common.errors import InputError
-from .backends import TWIN, choose_backend
+from .backends import TWIN, choose_backend, launch_on
 from .facets_twin import faceted, floored, mismatch, smeared
-from .magnitude_plan import plan_axes
+from .magnitude_plan import CUDA_LANES, plan_axes
 
 STEEPEST = 4.0  # of a plane's exponent, per voxel, which keeps the kernel's factors within range
 _GROUP = 4  # the kernel takes sides that are multiples of this
@@ -38,7 +38,7 @@ class FacetsLoss:
         self._data = intensities.float() * self._weights
         self._bases = [basis.to(self._data).contiguous() for basis in bases]
         self._places = [(torch.arange(n) - (n - 1) / 2).to(self._data) for n in shape]
-        self._scratch = torch.empty(0, dtype=torch.uint8, device="cpu")
+        self._scratch = self._data.new_empty(0, dtype=torch.uint8)
         self._kernel = self._native(choose_backend(self._data.device, backend), shape)
         self.blur(0)
 
@@ -62,13 +62,16 @@ class FacetsLoss:
             return self._twin(exponents.requires_grad_(), series.requires_grad_())
         exponents = torch.nn.functional.pad(exponents, (3 - rank, 0))
         outputs = exponents.new_empty(batch), torch.empty_like(exponents), torch.empty_like(series)
-        threads = torch.get_num_threads()
-        size = self._kernel.scratch_bytes(batch, planes, fields, threads)
-        if len(self._scratch) < size:
-            self._scratch = torch.empty(size, dtype=torch.uint8, device="cpu")
-        inputs = exponents, series, self._weights, self._amplitudes, self._taps
-        at = [tensor.data_ptr() for tensor in (*inputs, *outputs, self._scratch)]
-        self._kernel.run(batch, planes, fields, at, len(self._taps) - 1, self._floor, threads)
+        tensors = exponents, series, self._weights, self._amplitudes, self._taps, *outputs
+        kernel, sizes, reach = self._kernel, (batch, planes, fields), len(self._taps) - 1
+
+        def launch(context: int) -> None:
+            if len(self._scratch) < (size := kernel.scratch_bytes(*sizes, context)):
+                self._scratch = self._scratch.new_empty(size)
+            at = [tensor.data_ptr() for tensor in (*tensors, self._scratch)]
+            kernel.run(*sizes, at, reach, self._floor, context)
+
+        launch_on(exponents.device, launch)
         return outputs[0], outputs[1][..., 3 - rank :], outputs[2]
 
     @torch.enable_grad()
@@ -80,26 +83,28 @@ class FacetsLoss:
 
     def _native(self, backend: str, shape: tuple[int, ...]) -> "_core.FacetsKernel | None":
         _, most_terms, longest = _core.FACETS_LIMITS
-        axes = plan_axes(shape, shape)
         fits = all(n % _GROUP == 0 and n <= longest for n in shape)
-        fits &= all(axis.length == axis.pattern for axis in axes)
-        if (
-            backend in (TWIN, "cuda")
-            or not fits
-            or max(b.shape[1] for b in self._bases) > most_terms
-        ):
+        fits &= all(axis.length == axis.pattern for axis in plan_axes(shape, shape))
+        if backend == TWIN or not fits or max(b.shape[1] for b in self._bases) > most_terms:
             return None
-        bases = [self._data.new_ones(1, 1), *self._bases][-3:]
-        self._tables = [
-            (
-                torch.from_numpy(axis.tables()[0].astype(np.complex64)),
-                torch.from_numpy(axis.order().astype(np.int32)),
-                basis,
-            )
-            for axis, basis in zip(axes, bases, strict=True)
-        ]
-        described = [
-            ([*[axis.length] * 3, 1, *axis.radices], [t.data_ptr() for t in own], own[2].shape[1])
-            for axis, own in zip(axes, self._tables, strict=True)
-        ]
+        self._axes = axis_tables(self._bases)
+        described = [(n, [t.data_ptr() for t in own], own[2].shape[1]) for n, own in self._axes]
         return _core.FacetsKernel(backend, described)
+
+
+def axis_tables(bases: Sequence[Tensor]) -> list[tuple[list[int], list[Tensor]]]:
+    """For planes, rows and columns: the FFT's numbers; and its roots, its order and the basis."""
+    shape, device = tuple(map(len, bases)), bases[0].device
+    return [
+        (
+            [*[axis.length] * 3, lanes, *axis.radices],
+            [
+                torch.from_numpy(axis.tables()[0].astype(np.complex64)).to(device),
+                torch.from_numpy(axis.order().astype(np.int32)).to(device),
+                basis,
+            ],
+        )
+        for axis, lanes, basis in zip(
+            plan_axes(shape, shape), CUDA_LANES, [bases[0].new_ones(1, 1), *bases][-3:], strict=True
+        )
+    ]

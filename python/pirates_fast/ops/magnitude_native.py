@@ -7,8 +7,9 @@ from torch import Tensor
 
 from .. import _core
 from .backends import launch_on
-from .magnitude_plan import VECTOR_BYTES, Axis, tiled
+from .magnitude_plan import CUDA_LANES, VECTOR_BYTES, Axis, tiled
 from .magnitude_twin import MagnitudeTwin
+from .memory import address, scratch
 
 Mix = tuple[float, float, float, float]
 """With r half the gradient: the factors of x and of r inside the support, then outside it."""
@@ -20,7 +21,9 @@ def lanes_on(backend: str, axes: list[Axis], dtype: torch.dtype, device: torch.d
         return [2 * VECTOR_BYTES[backend] // dtype.itemsize] * len(axes)
     with torch.cuda.device(device):
         shared_bytes = _core.cuda_shared_bytes()
-    return [axis.cuda_lanes(dtype, shared_bytes) for axis in axes]
+    return [
+        axis.cuda_lanes(n, dtype, shared_bytes) for axis, n in zip(axes, CUDA_LANES, strict=True)
+    ]
 
 
 class NativeMagnitude:
@@ -51,7 +54,7 @@ class NativeMagnitude:
             self._real == torch.float64,
             described,
             self._amplitudes.data_ptr(),
-            _address(self._weights),
+            address(self._weights),
             twin.background is not None,
             twin.background or 0.0,
             1 / math.sqrt(amplitudes.numel()),
@@ -65,14 +68,10 @@ class NativeMagnitude:
         batch = loss.numel()
 
         def launch(context: int) -> None:
-            scratch = x.new_empty(self._kernel.scratch_bytes(batch, context), dtype=torch.uint8)
-            inputs = x.data_ptr(), _address(out), _address(support), mix, repeats
-            self._kernel.run(batch, *inputs, loss.data_ptr(), scratch.data_ptr(), context)
+            room = scratch(x.device, self._kernel.scratch_bytes(batch, context))
+            inputs = x.data_ptr(), address(out), address(support), mix, repeats
+            self._kernel.run(batch, *inputs, loss.data_ptr(), room.data_ptr(), context)
 
         if batch:
             launch_on(x.device, launch)
         return loss
-
-
-def _address(tensor: Tensor | None) -> int:
-    return 0 if tensor is None else tensor.data_ptr()

@@ -9,8 +9,8 @@ from torch import Tensor
 
 ODD_RADICES = (13, 11, 7, 5, 3)
 VECTOR_BYTES = {"baseline": 16, "avx2": 32, "avx512": 64}
-SMALL_TILE_BYTES = 40 * 1024  # leaves room for several blocks on a multiprocessor
-STATIC_SHARED_BYTES = 2048
+CUDA_LANES = (4, 4, 1)  # across planes and rows, four columns fill a sector of memory
+STATIC_SHARED_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -48,13 +48,10 @@ class Axis:
         response[lags] = chirp.conj() / self.length
         return [roots, chirp[lags >= 0], np.fft.fft(response)[self._digit_reversed()]]
 
-    def cuda_lanes(self, dtype: torch.dtype, shared_bytes: int) -> int:
-        """How many lines a block transforms; 0 if even one exceeds the shared memory."""
-        for lanes in 16, 8, 4, 2, 1:
-            room = SMALL_TILE_BYTES if lanes > 4 else shared_bytes - STATIC_SHARED_BYTES
-            if self.length * (lanes | 1) * dtype.itemsize <= room:
-                return lanes
-        return 0
+    def cuda_lanes(self, wanted: int, dtype: torch.dtype, shared_bytes: int) -> int:
+        """As many of the wanted lines as fit a block's shared memory: a power of two, or 0."""
+        fitting = (shared_bytes - STATIC_SHARED_BYTES) // (self.length * dtype.itemsize)
+        return 2 ** min(wanted, fitting).bit_length() // 2
 
     def _digit_reversed(self) -> np.ndarray:
         return np.arange(self.length).reshape(self.radices[::-1]).T.ravel()

@@ -10,6 +10,7 @@ from .. import _core
 from ..common.errors import InputError
 from .backends import TWIN, choose_backend, launch_on
 from .fringes import Fringes
+from .memory import Recycler, address, scratch
 from .observables_plan import build_tables
 from .observables_twin import ObservablesTwin
 from .registry import define, enrol, owner_of
@@ -41,14 +42,17 @@ class ObservablesOp:
             wanted = (*stokes.shape[:-2], 2, len(self.fringes.frequency)), stokes.type()
             if (analytic.shape, analytic.type()) != wanted or analytic.device != stokes.device:
                 raise InputError(f"expected an analytic spectrum like the images: {wanted}")
-        compiling = torch.compiler.is_compiling()
-        if self.backend(stokes.device) == TWIN or (compiling and analytic is not None):
-            return self.twin(stokes.dtype, stokes.device)(stokes, analytic)
-        if compiling:
+        if not torch.compiler.is_compiling():
+            if native := self._natives.get((stokes.dtype, stokes.device)) or self._served(stokes):
+                if analytic is not None and (short := -analytic.shape[-1] % _core.PAD):
+                    analytic = torch.nn.functional.pad(analytic, (0, short))
+                return _Eager.apply(stokes, analytic, native)
+        elif analytic is None and self.backend(stokes.device) != TWIN:
             return _Compiled.apply(stokes, self._id, self._outputs, self._spectrum_size)
-        if analytic is not None:
-            analytic = torch.nn.functional.pad(analytic, (0, -analytic.shape[-1] % _core.PAD))
-        return _Eager.apply(stokes, analytic, self.native(stokes))
+        return self.twin(stokes.dtype, stokes.device)(stokes, analytic)
+
+    def _served(self, like: Tensor) -> "_Native | None":
+        return None if self.backend(like.device) == TWIN else self.native(like)
 
     def check(self, stokes: Tensor) -> None:
         """Refuse what the kernel cannot read."""
@@ -91,8 +95,9 @@ class _Native:
             tables.shape,
             [array.data_ptr() for array in self._arrays],
         )
-        self._image_shape, self._device = op.image_shape, device
+        self._image_shape, self._device, self._itemsize = op.image_shape, device, dtype.itemsize
         self._outputs, self._spectrum_size = op._outputs, op._spectrum_size
+        self._gradients = Recycler()
 
     def forward(self, stokes: Tensor, analytic: Tensor | None = None) -> tuple[Tensor, Tensor]:
         batch = stokes.shape[:-3]
@@ -107,7 +112,7 @@ class _Native:
     ) -> Tensor:
         """The images' gradient. That of the analytic spectrum is written to `d_analytic`."""
         batch = gradient.shape[:-1]
-        out = spectrum.new_empty(*batch, *self._image_shape)
+        out = self._gradients.empty(spectrum, (*batch, *self._image_shape))
         self._run(True, batch.numel(), gradient, out, spectrum, d_analytic)
         return out
 
@@ -120,23 +125,18 @@ class _Native:
         spectrum: Tensor,
         analytic: Tensor | None,
     ) -> None:
-        source, extra = source.resolve_neg().contiguous(), 0
-        if analytic is not None:
-            extra = analytic.data_ptr()
+        if not batch:
+            return
+        if source.is_neg() or not source.is_contiguous():
+            source = source.resolve_neg().contiguous()
+        at = source.data_ptr(), out.data_ptr(), spectrum.data_ptr(), address(analytic)
+        kernel, device = self._kernel, self._device
 
         def launch(context: int) -> None:
-            scratch = spectrum.new_empty(self._kernel.scratch_size(batch, context))
-            addresses = (
-                source.data_ptr(),
-                out.data_ptr(),
-                spectrum.data_ptr(),
-                extra,
-                scratch.data_ptr(),
-            )
-            self._kernel.run(backward, batch, *addresses, context)
+            room = scratch(device, kernel.scratch_size(batch, context) * self._itemsize)
+            kernel.run(backward, batch, *at, room.data_ptr(), context)
 
-        if batch:
-            launch_on(self._device, launch)
+        launch_on(device, launch)
 
 
 class _Eager(torch.autograd.Function):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from .._core import PAD
+from .._core import PAD, POINT_TILE
 from .fringes import Fringes
 
 # The largest L2 error, over a row of pixels, of any one wave: at the level of rounding.
@@ -27,7 +27,8 @@ def build_tables(
     basis_y, weights_y, even_y = _axis(fringes.frequency[:, 0], size[0], dtype)
     basis_x, weights_x, even_x = _axis(fringes.frequency[:, 1], size[1], dtype)
     points, count, outputs = weights_y.shape[1], len(fringes.point), fringes.terms.shape[1]
-    reals = basis_y, _pad(basis_x), _pad(basis_x.T), weights_y, weights_x, _pad(weights_x.T)
+    bases = basis_y, basis_y.T, _pad(basis_x), _pad(basis_x.T)
+    reals = *bases, _tiled(weights_y), _tiled(weights_x), _pad(weights_x.T)
 
     terms = fringes.terms.ravel()
     used = np.flatnonzero(terms < 3 * count)
@@ -81,7 +82,11 @@ def _span(waves: np.ndarray, dtype: torch.dtype) -> np.ndarray:
     return rows[: max(1, np.count_nonzero(strength > _TOLERANCE[dtype]))]
 
 
-def _pad(table: np.ndarray) -> np.ndarray:
-    padded = np.zeros((len(table), table.shape[1] + -table.shape[1] % PAD), table.dtype)
+def _tiled(weights: np.ndarray) -> np.ndarray:
+    return _pad(weights, POINT_TILE).reshape(len(weights), -1, POINT_TILE).swapaxes(0, 1)
+
+
+def _pad(table: np.ndarray, multiple: int = PAD) -> np.ndarray:
+    padded = np.zeros((len(table), table.shape[1] + -table.shape[1] % multiple), table.dtype)
     padded[:, : table.shape[1]] = table
     return padded

@@ -9,7 +9,7 @@
 
 #define __global__
 #define __device__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __shared__ static
 
 struct ShimIndex {
@@ -20,7 +20,6 @@ inline thread_local ShimIndex threadIdx, blockIdx;
 inline thread_local std::barrier<>* block_barrier;
 
 inline void __syncthreads() { block_barrier->arrive_and_wait(); }
-inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline float __fdividef(float a, float b) { return a * (1 / b); }
 
 namespace pirates::cuda {

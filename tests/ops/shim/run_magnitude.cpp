@@ -28,7 +28,7 @@ void run() {
   auto x = read<Complex<T>>("x");
   const int64_t batch = x.size() / (axes[0].object * axes[1].object * axes[2].object);
   // Anything that is read before it is written spoils the result.
-  std::vector<Complex<T>> other(x.size(), {NAN, NAN});
+  std::vector<Complex<T>> other(n[6] ? x.size() : 0, {NAN, NAN});  // no repeats: the loss alone
   std::vector<T> loss(batch, NAN), scratch(CudaLayout<T>(plan, batch).bytes / sizeof(T), NAN);
   auto& out = support.empty() ? other : x;
   run_pass<T>(plan,
@@ -38,7 +38,7 @@ void run() {
                support.data(),
                {n[2], n[3]},
                {n[4], n[5]},
-               int(n[6]),
+               n[6] ? int(n[6]) : 1,
                loss.data(),
                scratch.data()},
               ShimLaunch{kBlock});
@@ -47,5 +47,6 @@ void run() {
 }
 
 int main(int, char** arguments) {
+  pirates::cuda::filling_blocks = std::stoi(arguments[2]);
   std::string(arguments[1]) == "float64" ? run<double>() : run<float>();
 }

@@ -36,5 +36,6 @@ void run() {
 }
 
 int main(int, char** arguments) {
+  cuda::filling_blocks = std::stoi(arguments[2]);
   std::string(arguments[1]) == "float64" ? run<double>() : run<float>();
 }

@@ -57,7 +57,8 @@ struct MagnitudeKernel {
   virtual ~MagnitudeKernel() = default;
   virtual int64_t scratch_bytes(int64_t batch, uintptr_t context) const = 0;
   virtual void run(int64_t batch, uintptr_t x, uintptr_t out, uintptr_t support, const Factors& mix,
-                   int repeats, uintptr_t loss, uintptr_t scratch, uintptr_t context) const = 0;
+                   int repeats, double muting, uintptr_t loss, uintptr_t scratch,
+                   uintptr_t context) const = 0;
 };
 
 template <class Backend, class T>
@@ -74,8 +75,11 @@ struct MagnitudeOn : MagnitudeKernel {
     return Backend::scratch_bytes(plan, batch, context);
   }
   void run(int64_t batch, uintptr_t x, uintptr_t out, uintptr_t support, const Factors& mix,
-           int repeats, uintptr_t loss, uintptr_t scratch, uintptr_t context) const override {
-    Backend::run(plan,
+           int repeats, double muting, uintptr_t loss, uintptr_t scratch,
+           uintptr_t context) const override {
+    magnitude::Plan<T> muted = plan;
+    muted.muting = T(muting);
+    Backend::run(muted,
                  {batch,
                   (const Complex*)x,
                   (Complex*)out,

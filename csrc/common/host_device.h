@@ -5,6 +5,9 @@
 #ifdef __CUDACC__
 #define PIRATES_SHARED __host__ __device__ __forceinline__
 #define PIRATES_UNROLL _Pragma("unroll")
+#elif defined(PIRATES_CUDA_SHIM)  // where inlining would only slow the sanitised build
+#define PIRATES_SHARED inline
+#define PIRATES_UNROLL
 #else
 #define PIRATES_SHARED [[gnu::always_inline]] inline
 #define PIRATES_UNROLL _Pragma("GCC unroll 16")

@@ -157,14 +157,15 @@ class Job {
   template <bool Poisson, bool Weighted>
   double compare(Element* line, int64_t offset) const {
     const T *amplitudes = plan.amplitudes, *weights = plan.weights, background = plan.background;
+    const T muting = plan.muting;
     T sums[kLanes] = {};
     for (int k = 0; k < plan.columns.pattern; ++k, offset += kLanes) {
       T *re = (T*)&line[k].re, *im = (T*)&line[k].im;
 #pragma omp simd
       for (int lane = 0; lane < kLanes; ++lane) {
         const T weight = Weighted ? weights[offset + lane] : 1;
-        sums[lane] +=
-            residual<Poisson>(re[lane], im[lane], amplitudes[offset + lane], weight, background);
+        sums[lane] += residual<Poisson>(re[lane], im[lane], amplitudes[offset + lane], weight,
+                                        background, muting);
       }
     }
     double sum = 0;

@@ -56,8 +56,9 @@ struct Losses {
 template <class T>
 __device__ Complex<T> compare(const Plan<T>& plan, int64_t pixel, Complex<T> z, T& sum) {
   const T amplitude = plan.amplitudes[pixel], weight = plan.weights ? plan.weights[pixel] : 1;
-  sum += plan.poisson ? residual<true>(z.re, z.im, amplitude, weight, plan.background)
-                      : residual<false>(z.re, z.im, amplitude, weight, plan.background);
+  sum += plan.poisson
+             ? residual<true>(z.re, z.im, amplitude, weight, plan.background, plan.muting)
+             : residual<false>(z.re, z.im, amplitude, weight, plan.background, plan.muting);
   return z;
 }
 

@@ -59,6 +59,7 @@ struct Plan {
   bool poisson;
   T background;  // added to the model's intensity in the Poisson likelihood
   T scale;       // makes the transform unitary
+  T muting = 0;  // added to the counts and to the model alike in the Poisson likelihood
 };
 
 // out = x_factor x + r_factor r

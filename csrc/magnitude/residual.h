@@ -31,12 +31,13 @@ PIRATES_SHARED T logarithm(T x) {
 
 // Returns the pixel's loss, and replaces Y with half the gradient of it.
 template <bool Poisson, class T>
-PIRATES_SHARED T residual(T& re, T& im, T amplitude, T weight, T background) {
+PIRATES_SHARED T residual(T& re, T& im, T amplitude, T weight, T background, T muting) {
   const T intensity = re * re + im * im;
   T factor, loss;
   if constexpr (Poisson) {
     // model - counts + counts log(counts / model), in a form that keeps its digits near the minimum
-    const T model = intensity + background, ratio = amplitude * amplitude / model;
+    const T model = intensity + (background + muting),
+            ratio = (amplitude * amplitude + muting) / model;
     factor = 1 - ratio;
     loss = model * (factor + ratio * logarithm(ratio));
   } else {

@@ -51,6 +51,7 @@ class MagnitudeKernel:
         support: int,
         mix: Sequence[float],
         repeats: int,
+        muting: float,
         loss: int,
         scratch: int,
         context: int,

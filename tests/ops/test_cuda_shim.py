@@ -25,7 +25,7 @@ HERE = Path(__file__).parent
 def program(request, tmp_path_factory):
     """Builds the program that runs one family of kernels."""
     path = tmp_path_factory.mktemp("shim") / "run"
-    compiler = [os.environ.get("CXX", "c++"), "-std=c++20", "-O1", "-pthread"]
+    compiler = [os.environ.get("CXX", "c++"), "-std=c++20", "-O0", "-pthread"]
     compiler += [f"-fsanitize={request.param}", "-fno-sanitize-recover=all"]
     empty = b"int main() {}"
     if (

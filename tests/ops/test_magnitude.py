@@ -8,6 +8,7 @@ import pytest
 import torch
 from torch.autograd import forward_ad
 
+from dispatches import Dispatches
 from fourier_oracle import direct_loss, direct_projection, direct_transform, random_problem
 from oracle import relative, value_and_gradient
 from pirates_fast import InputError, MagnitudeLoss
@@ -138,6 +139,37 @@ def test_projection_algorithms(place, shape, keep, gain):
         x = projected.where(support, keep * x + gain * projected)
     assert relative(state, x) < 1e-11
     assert relative(found, direct_loss(before, amplitudes, weights > 0)) < 1e-11
+
+
+def test_a_bound_loss_follows_its_tensor_and_dispatches_nothing(place):
+    random = np.random.default_rng(10)
+    x, amplitudes, weights = random_problem(random, (2, 12, 10), (12, 10))
+    support = torch.from_numpy(random.random(x.shape) < 0.3).double().to(place.device)
+    with Dispatches() as building:
+        plain = MagnitudeLoss(amplitudes, weights > 0, backend=place.backend)
+        held = torch.zeros_like(x, device=place.device)
+        projections = plain.bound(held)
+    counts = MagnitudeLoss(amplitudes, weights, poisson=True, background=0.2, backend=place.backend)
+    likelihood = counts.bound(held)
+    projections.project(), likelihood.gradient(), held.copy_(x)
+    with Dispatches() as running:
+        gradient, projected = likelihood.gradient(muting=0.5), projections.project()
+        loss = projections.iterate(support, 0.8, -0.6, 2)
+    assert building.read_backs == 1
+    assert running.kernels == 0 or place.name == "torch"
+    muted = (amplitudes**2 + 0.5).sqrt(), weights, 0.7
+    expected = value_and_gradient(lambda x: direct_loss(x, *muted), x, torch.ones(2))
+    assert max(map(relative, (likelihood.loss, gradient), expected)) < 1e-12
+    assert relative(projected, direct_projection(x, amplitudes, weights == 0)) < 1e-12
+    assert relative(loss, plain.iterate(x, support.cpu(), 0.8, -0.6, 2)) < 1e-12
+    assert relative(held, x) < 1e-12
+    with pytest.raises(InputError, match="contiguous support"):
+        projections.iterate(support[0])
+    with pytest.raises(InputError, match="needs poisson"):
+        projections.gradient(muting=1)
+    held.transpose_(1, 2)
+    with pytest.raises(InputError, match="keep its shape"):
+        projections.project()
 
 
 @pytest.mark.parametrize(

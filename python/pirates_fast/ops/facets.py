@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,7 +9,8 @@ from .. import _core
 from ..common.errors import InputError
 from .backends import TWIN, choose_backend, launch_on
 from .facets_twin import faceted, floored, mismatch, smeared
-from .magnitude_plan import CUDA_LANES, plan_axes
+from .magnitude_plan import CUDA_LANES, order_on, plan_axes, tables_on
+from .memory import OwnScratch
 
 STEEPEST = 4.0  # of a plane's exponent, per voxel, which keeps the kernel's factors within range
 _GROUP = 4  # the kernel takes sides that are multiples of this
@@ -38,7 +38,7 @@ class FacetsLoss:
         self._data = intensities.float() * self._weights
         self._bases = [basis.to(self._data).contiguous() for basis in bases]
         self._places = [(torch.arange(n) - (n - 1) / 2).to(self._data) for n in shape]
-        self._scratch = self._data.new_empty(0, dtype=torch.uint8)
+        self._room = OwnScratch()
         self._kernel = self._native(choose_backend(self._data.device, backend), shape)
         self.blur(0)
 
@@ -66,9 +66,8 @@ class FacetsLoss:
         kernel, sizes, reach = self._kernel, (batch, planes, fields), len(self._taps) - 1
 
         def launch(context: int) -> None:
-            if len(self._scratch) < (size := kernel.scratch_bytes(*sizes, context)):
-                self._scratch = self._scratch.new_empty(size)
-            at = [tensor.data_ptr() for tensor in (*tensors, self._scratch)]
+            held = self._room(exponents.device, kernel.scratch_bytes(*sizes, context))
+            at = [tensor.data_ptr() for tensor in (*tensors, held)]
             kernel.run(*sizes, at, reach, self._floor, context)
 
         launch_on(exponents.device, launch)
@@ -98,11 +97,7 @@ def axis_tables(bases: Sequence[Tensor]) -> list[tuple[list[int], list[Tensor]]]
     return [
         (
             [*[axis.length] * 3, lanes, *axis.radices],
-            [
-                torch.from_numpy(axis.tables()[0].astype(np.complex64)).to(device),
-                torch.from_numpy(axis.order().astype(np.int32)).to(device),
-                basis,
-            ],
+            [*tables_on(axis, torch.complex64, device), order_on(axis, device), basis],
         )
         for axis, lanes, basis in zip(
             plan_axes(shape, shape), CUDA_LANES, [bases[0].new_ones(1, 1), *bases][-3:], strict=True

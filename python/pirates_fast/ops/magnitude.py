@@ -3,7 +3,6 @@
 from itertools import zip_longest
 from typing import Any
 
-import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
@@ -12,13 +11,16 @@ from torch.autograd.function import once_differentiable
 
 from ..common.errors import InputError, require_range
 from .backends import TWIN, choose_backend
-from .magnitude_native import Mix, NativeMagnitude, lanes_on
+from .magnitude_data import checked_data
+from .magnitude_native import NativeMagnitude, Step, lanes_on
 from .magnitude_plan import plan_axes
 from .magnitude_twin import MagnitudeTwin
+from .memory import OwnScratch, Room, scratch
 from .registry import define, enrol, owner_of
 
 LEAST_BACKGROUND = 1e-9  # of the mean intensity: keeps the Poisson likelihood finite
-GRADIENT: Mix = (0.0, 2.0, 0.0, 0.0)
+GRADIENT = Step((0.0, 2.0, 0.0, 0.0))
+PROJECTION = Step((1.0, -1.0, 0.0, 0.0))
 
 
 class MagnitudeLoss:
@@ -41,12 +43,11 @@ class MagnitudeLoss:
         background: float = 0.0,
         backend: str | None = None,
     ) -> None:
-        self._amplitudes, self._weights = _checked_data(amplitudes, weights)
+        self._amplitudes, self._weights, mean, self._binary = checked_data(amplitudes, weights)
         self.shape = tuple(self._amplitudes.shape)
         require_range("the background", background, 0)
         if background and not poisson:
             raise InputError("a background needs poisson=True")
-        mean = float(self._amplitudes.square().mean())
         self._background = max(background, LEAST_BACKGROUND * (mean or 1)) if poisson else None
         self._requested = backend
         choose_backend(torch.device("cpu"), backend)
@@ -74,7 +75,7 @@ class MagnitudeLoss:
             return self._twin(x)(x) if x.numel() else x.real.sum(self._twin(x).axes)
         if (x.requires_grad and torch.is_grad_enabled()) or unpack_dual(x).tangent is not None:
             return _Eager.apply(x, self)
-        return native.run(_plain(x), None, GRADIENT, None, 1)
+        return self._run(_plain(x), None, GRADIENT)
 
     def loss_and_gradient(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Each object's loss, and the gradient that `backward` would give, without autograd."""
@@ -90,7 +91,7 @@ class MagnitudeLoss:
         """
         x = _plain(x)
         projected = torch.empty_like(x)
-        self._run(x, projected, (1.0, -1.0, 0.0, 0.0))
+        self._run(x, projected, PROJECTION)
         return projected
 
     def iterate(
@@ -106,9 +107,7 @@ class MagnitudeLoss:
         Each step gives p = project(x) where the support is 1, and keep x + gain p where it is 0.
         Error reduction has (keep, gain) = (0, 0), HIO (1, −β), and RAAR (β, 1 − 2β).
         """
-        require_range("the number of steps", steps, 1, 2**31 - 1)
-        if x.requires_grad or _plain(x).data_ptr() != x.data_ptr():
-            raise InputError("iterate works in place, on a contiguous tensor without gradients")
+        _require_plain(x)
         support = torch.as_tensor(support, dtype=x.dtype.to_real(), device=x.device)
         if not all(
             n in (1, m) for n, m in zip_longest(support.shape[::-1], x.shape[::-1], fillvalue=1)
@@ -117,27 +116,39 @@ class MagnitudeLoss:
                 f"the support has shape {tuple(support.shape)}, but x {tuple(x.shape)}"
             )
         support = _plain(support.expand_as(x))
-        torch.autograd.graph.increment_version(x)
-        return self._run(x, x, (1.0, -1.0, keep + gain, -gain), support, steps)
+        return self._run(x, x, _iteration(x, support, keep, gain, steps))
+
+    def bound(self, x: Tensor) -> "BoundMagnitude":
+        """This loss, for a loop that changes x in place."""
+        return BoundMagnitude(self, x)
 
     def backend(self, x: Tensor) -> str:
         """The name of the code that serves this object."""
         return choose_backend(x.device, self._requested) if self._native(x) else TWIN
 
     def _run(
-        self, x: Tensor, out: Tensor, mix: Mix, support: Tensor | None = None, repeats: int = 1
+        self,
+        x: Tensor,
+        out: Tensor | None,
+        step: Step,
+        loss: Tensor | None = None,
+        room: Room = scratch,
     ) -> Tensor:
         native = self._native(x)
+        loss = self._new_loss(x) if loss is None else loss
         if native:
-            return native.run(x, out, mix, support, repeats)
-        if not x.numel():
-            return self(x)
-        inside = 1.0 if support is None else support
-        of_x, of_r = (mix[k + 2] + (mix[k] - mix[k + 2]) * inside for k in range(2))
-        for _ in range(repeats):
-            loss, r = self._twin(x).residual(x)
-            torch.add(of_x * x, of_r * r, out=out)
+            native.run(x, out, loss, step, room)
+        elif x.numel():
+            inside, mix = 1.0 if step.support is None else step.support, step.mix
+            of_x, of_r = (mix[k + 2] + (mix[k] - mix[k + 2]) * inside for k in range(2))
+            for _ in range(step.repeats):
+                value, r = self._twin(x).residual(x, step.muting)
+                torch.add(of_x * x, of_r * r, out=out)
+            loss.copy_(value)
         return loss
+
+    def _new_loss(self, x: Tensor) -> Tensor:
+        return x.new_empty(x.shape[: -len(self.shape)], dtype=x.dtype.to_real())
 
     def _native(self, x: Tensor) -> NativeMagnitude | None:
         """The kernel for objects like x, or None if the twin serves them."""
@@ -147,7 +158,9 @@ class MagnitudeLoss:
             backend, axes = choose_backend(x.device, self._requested), plan_axes(key[0], self.shape)
             lanes = [0] if backend == TWIN else lanes_on(backend, axes, x.dtype, x.device)
             self._natives[key] = (
-                NativeMagnitude(backend, self._new_twin(x), axes, lanes) if all(lanes) else None
+                NativeMagnitude(backend, self._new_twin(x), axes, lanes, self._binary)
+                if all(lanes)
+                else None
             )
         return self._natives[key]
 
@@ -174,42 +187,64 @@ class MagnitudeLoss:
             )
 
 
+class BoundMagnitude:
+    """A loss at one contiguous tensor x, whatever it holds at each call, for one thread.
+
+    On a native back end its calls allocate nothing and dispatch no torch op. So each overwrites
+    the tensor that the last returned, and `loss`, which has the value for each object.
+    """
+
+    def __init__(self, owner: MagnitudeLoss, x: Tensor) -> None:
+        owner._native(x)
+        _require_plain(x)
+        self._owner, self._x, self._shape, self._room = owner, x, x.shape, OwnScratch()
+        self._out, self.loss = torch.empty_like(x), owner._new_loss(x)
+
+    def gradient(self, muting: float = 0.0) -> Tensor:
+        """`muting` is added to the counts and to the model alike, in the Poisson likelihood."""
+        if muting and (self._owner._background is None or not muting > 0):
+            raise InputError("muting needs poisson=True, and must not be negative")
+        return self._run(self._out, Step(GRADIENT.mix, muting=muting))
+
+    def project(self) -> Tensor:
+        return self._run(self._out, PROJECTION)
+
+    def iterate(
+        self, support: Tensor, keep: float = 0.0, gain: float = 0.0, steps: int = 1
+    ) -> Tensor:
+        """As `MagnitudeLoss.iterate`, with a support that is contiguous and like x's real part."""
+        wanted = self._shape, self.loss.dtype, self.loss.device
+        if (support.shape, support.dtype, support.device) != wanted or not _is_plain(support):
+            raise InputError(f"expected a contiguous support like x's real part: {wanted}")
+        self._run(self._x, _iteration(self._x, support, keep, gain, steps))
+        return self.loss
+
+    def _run(self, out: Tensor, step: Step) -> Tensor:
+        if not all(t.shape == self._shape and t.is_contiguous() for t in (self._x, out)):
+            raise InputError("a bound tensor must keep its shape and its layout")
+        self._owner._run(self._x, out, step, self.loss, self._room)
+        return out
+
+
 def _plain(x: Tensor) -> Tensor:
     """Contiguous, and without torch's lazy conjugation or negation."""
-    return x.detach().resolve_conj().resolve_neg().contiguous()
+    return x if _is_plain(x) else x.detach().resolve_conj().resolve_neg().contiguous()
 
 
-def _checked_data(
-    amplitudes: Tensor | ArrayLike, weights: Tensor | ArrayLike | None
-) -> tuple[Tensor, Tensor | None]:
-    """Copies in floating point, with the amplitudes of free pixels set to zero."""
+def _is_plain(x: Tensor) -> bool:
+    return x.is_contiguous() and not (x.requires_grad or x.is_conj() or x.is_neg())
 
-    def copy(name: str, values: Tensor | ArrayLike) -> Tensor:
-        if not isinstance(values, Tensor):
-            values = np.asarray(values)
-            values = torch.from_numpy(values.astype(np.result_type(values, np.float64), order="C"))
-        if values.is_complex():
-            raise InputError(f"the {name} must be real")
-        with torch.inference_mode(False):
-            return values.detach().to(torch.promote_types(values.dtype, torch.float32), copy=True)
 
-    def require_usable(name: str, values: Tensor) -> None:
-        least, most = values.aminmax()
-        if not (least >= 0 and most < torch.inf):
-            raise InputError(f"the {name} must be finite and not negative")
+def _require_plain(x: Tensor) -> None:
+    if not _is_plain(x):
+        raise InputError("this works in place, on a contiguous tensor without gradients")
 
-    amplitudes = copy("amplitudes", amplitudes)
-    if amplitudes.ndim not in (2, 3) or not amplitudes.numel():
-        raise InputError(f"the amplitudes must be 2D or 3D, not of shape {tuple(amplitudes.shape)}")
-    if weights is not None:
-        weights = copy("weights", weights)
-        if weights.shape != amplitudes.shape:
-            shapes = f"{tuple(weights.shape)}, but the amplitudes {tuple(amplitudes.shape)}"
-            raise InputError(f"the weights have shape {shapes}")
-        require_usable("weights", weights)
-        amplitudes.masked_fill_((weights == 0).to(amplitudes.device), 0)
-    require_usable("amplitudes", amplitudes)
-    return amplitudes, weights
+
+def _iteration(x: Tensor, support: Tensor, keep: float, gain: float, steps: int) -> Step:
+    """Also tells autograd that x is about to change."""
+    require_range("the number of steps", steps, 1, 2**31 - 1)
+    torch.autograd.graph.increment_version(x)
+    return Step((1.0, -1.0, keep + gain, -gain), steps, support=support)
 
 
 def _scaled(gradient: Tensor, cotangent: Tensor) -> Tensor:

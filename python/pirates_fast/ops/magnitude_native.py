@@ -1,18 +1,27 @@
 """The native magnitude kernel for one shape of object, with the tables that it points to."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from .. import _core
 from .backends import launch_on
-from .magnitude_plan import CUDA_LANES, VECTOR_BYTES, Axis, tiled
+from .magnitude_plan import CUDA_LANES, VECTOR_BYTES, Axis, tables_on, tiled
 from .magnitude_twin import MagnitudeTwin
-from .memory import address, scratch
+from .memory import Room, address
 
-Mix = tuple[float, float, float, float]
-"""With r half the gradient: the factors of x and of r inside the support, then outside it."""
+
+class Step(NamedTuple):
+    """What a pass makes of x and of r, which is half the gradient."""
+
+    mix: tuple[
+        float, float, float, float
+    ]  # the factors of x and r inside the support, then outside
+    repeats: int = 1
+    muting: float = 0.0
+    support: Tensor | None = None  # like x, but real; by default all is inside
 
 
 def lanes_on(backend: str, axes: list[Axis], dtype: torch.dtype, device: torch.device) -> list[int]:
@@ -30,18 +39,16 @@ class NativeMagnitude:
     """Computes what `twin` does, on the device and in the precision of the twin's amplitudes."""
 
     def __init__(
-        self, backend: str, twin: MagnitudeTwin, axes: list[Axis], lanes: list[int]
+        self, backend: str, twin: MagnitudeTwin, axes: list[Axis], lanes: list[int], binary: bool
     ) -> None:
+        """`binary` says that every weight is 0 or 1."""
         amplitudes, weights = twin.amplitudes, twin.weights
-        self._rank, self._real = amplitudes.ndim, amplitudes.dtype
-        if weights is not None and bool(((weights == 0) | (weights == 1)).all()):
-            amplitudes, weights = amplitudes.where(weights > 0, -1), None
+        real = amplitudes.dtype
+        if weights is not None and binary:
+            amplitudes, weights = amplitudes.masked_fill(weights == 0, -1), None
         self._amplitudes = tiled(amplitudes, axes, lanes[-1], -1)
         self._weights = None if weights is None else tiled(weights, axes, lanes[-1], 0)
-        self._tables = [
-            [torch.from_numpy(t).to(amplitudes.device, self._real.to_complex()) for t in a.tables()]
-            for a in axes
-        ]
+        self._tables = [tables_on(axis, real.to_complex(), amplitudes.device) for axis in axes]
         described = [
             (
                 [axis.object, axis.pattern, axis.length, count, *axis.radices],
@@ -51,7 +58,7 @@ class NativeMagnitude:
         ]
         self._kernel = _core.MagnitudeKernel(
             backend,
-            self._real == torch.float64,
+            real == torch.float64,
             described,
             self._amplitudes.data_ptr(),
             address(self._weights),
@@ -60,18 +67,14 @@ class NativeMagnitude:
             1 / math.sqrt(amplitudes.numel()),
         )
 
-    def run(
-        self, x: Tensor, out: Tensor | None, mix: Mix, support: Tensor | None, repeats: int
-    ) -> Tensor:
-        """The loss of each object. The tensors are contiguous and alike in shape."""
-        loss = x.new_empty(x.shape[: -self._rank], dtype=self._real)
+    def run(self, x: Tensor, out: Tensor | None, loss: Tensor, step: Step, room: Room) -> None:
+        """The tensors are contiguous. `loss` has an entry for each object, and `out` is like x."""
         batch = loss.numel()
+        inputs = x.data_ptr(), address(out), address(step.support), *step[:3]
 
         def launch(context: int) -> None:
-            room = scratch(x.device, self._kernel.scratch_bytes(batch, context))
-            inputs = x.data_ptr(), address(out), address(support), mix, repeats
-            self._kernel.run(batch, *inputs, loss.data_ptr(), room.data_ptr(), context)
+            held = room(x.device, self._kernel.scratch_bytes(batch, context))
+            self._kernel.run(batch, *inputs, loss.data_ptr(), held.data_ptr(), context)
 
         if batch:
             launch_on(x.device, launch)
-        return loss

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ ODD_RADICES = (13, 11, 7, 5, 3)
 VECTOR_BYTES = {"baseline": 16, "avx2": 32, "avx512": 64}
 CUDA_LANES = (4, 4, 1)  # across planes and rows, four columns fill a sector of memory
 STATIC_SHARED_BYTES = 4096
+_CACHED_AXES = 128
 
 
 @dataclass(frozen=True)
@@ -63,12 +65,26 @@ def plan_axes(object_shape: tuple[int, ...], pattern_shape: tuple[int, ...]) -> 
     return [Axis.plan(*pair) for pair in pairs[-3:]]
 
 
+@lru_cache(_CACHED_AXES)
+def order_on(axis: Axis, device: torch.device) -> Tensor:
+    """`axis.order()`, uploaded once."""
+    return torch.from_numpy(axis.order().astype(np.int32)).to(device)
+
+
+@lru_cache(_CACHED_AXES)
+def tables_on(axis: Axis, dtype: torch.dtype, device: torch.device) -> list[Tensor]:
+    """`axis.tables()`, uploaded once."""
+    return [torch.from_numpy(table).to(device, dtype) for table in axis.tables()]
+
+
 def tiled(pattern: Tensor, axes: list[Axis], lanes: int, fill: float) -> Tensor:
     """A pattern as (planes, row tiles, columns, lanes), in the transforms' order of frequencies."""
     pattern = pattern.reshape([axis.pattern for axis in axes])
     for number, axis in enumerate(axes):
-        pattern = pattern.index_select(number, torch.from_numpy(axis.order()).to(pattern.device))
-    pattern = torch.nn.functional.pad(pattern, (0, 0, 0, -axes[1].pattern % lanes), value=fill)
+        if len(axis.radices) > 1:
+            pattern = pattern.index_select(number, order_on(axis, pattern.device))
+    if short := -axes[1].pattern % lanes:
+        pattern = torch.nn.functional.pad(pattern, (0, 0, 0, short), value=fill)
     return pattern.unflatten(1, (-1, lanes)).transpose(2, 3).contiguous()
 
 

@@ -19,27 +19,28 @@ class MagnitudeTwin:
     def __call__(self, x: Tensor) -> Tensor:
         return self._total(self._transform(x))
 
-    def residual(self, x: Tensor) -> tuple[Tensor, Tensor]:
+    def residual(self, x: Tensor, muting: float = 0.0) -> tuple[Tensor, Tensor]:
         """The loss, and half its gradient."""
         spectrum = self._transform(x)
         if self.background is None:
             miss = spectrum - self.amplitudes * spectrum.sgn()
         else:
-            miss = spectrum * (1 - self.amplitudes**2 / (spectrum.abs() ** 2 + self.background))
+            model = spectrum.abs() ** 2 + (self.background + muting)
+            miss = spectrum * (1 - (self.amplitudes**2 + muting) / model)
         if self.weights is not None:
             miss *= self.weights
         crop = (..., *(slice(x.shape[axis]) for axis in self.axes))
         back = torch.fft.ifftn(miss, dim=self.axes, norm="forward")[crop]
-        return self._total(spectrum), back * self.scale
+        return self._total(spectrum, muting), back * self.scale
 
     def _transform(self, x: Tensor) -> Tensor:
         return torch.fft.fftn(x * self.scale, self.amplitudes.shape, self.axes)
 
-    def _total(self, spectrum: Tensor) -> Tensor:
+    def _total(self, spectrum: Tensor, muting: float = 0.0) -> Tensor:
         if self.background is None:
             loss = (spectrum.abs() - self.amplitudes).square()
         else:
-            model = spectrum.abs().square() + self.background
-            ratio = self.amplitudes.square() / model
+            model = spectrum.abs().square() + (self.background + muting)
+            ratio = (self.amplitudes.square() + muting) / model
             loss = model * (1 - ratio + ratio * torch.where(ratio > 0, ratio, 1).log())
         return (loss if self.weights is None else loss * self.weights).sum(self.axes)

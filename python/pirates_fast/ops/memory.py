@@ -4,6 +4,7 @@ import math
 import threading
 import weakref
 from collections import deque
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -14,6 +15,9 @@ _ALIGNMENT = 64
 _LARGE = 2**25  # bytes, from which glibc takes each block fresh from the system
 _MOST_KEPT = 2**25  # bytes of scratch memory that a thread holds on to
 _kept = threading.local()
+
+Room = Callable[[torch.device, int], Tensor]
+"""Gives scratch memory: `scratch`, or an `OwnScratch`."""
 
 
 def address(tensor: Tensor | None) -> int:
@@ -30,6 +34,17 @@ def scratch(device: torch.device, size: int) -> Tensor:
     if device == _CPU and size <= _MOST_KEPT:
         _kept.scratch = fresh
     return fresh
+
+
+class OwnScratch:
+    """Like `scratch`, but kept on any device and at any size, for one owner's launches."""
+
+    _kept: Tensor | None = None
+
+    def __call__(self, device: torch.device, size: int) -> Tensor:
+        if self._kept is None or self._kept.numel() < size:
+            self._kept = torch.empty(size, dtype=torch.uint8, device=device)
+        return self._kept
 
 
 class Recycler:
@@ -54,5 +69,4 @@ class Recycler:
         # Torch holds this view for as long as any tensor uses its memory.
         view = block[-block.ctypes.data % _ALIGNMENT :][:size]
         weakref.finalize(view, self._spare.append, block)
-        storage = torch.from_numpy(view).untyped_storage()
-        return like.new_empty(0).set_(storage, 0, shape)
+        return torch.from_numpy(view).view(like.dtype).view(shape).data  # `data` is not a view

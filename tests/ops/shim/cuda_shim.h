@@ -7,6 +7,7 @@
 #include <thread>
 #include <vector>
 
+#define PIRATES_CUDA_SHIM
 #define __global__
 #define __device__
 #define __launch_bounds__(...)

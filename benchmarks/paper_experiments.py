@@ -17,8 +17,8 @@ import pirates_fast as pf
 SHORT = {"steps": 300}
 DEFAULT = {"prior": "bundled"}
 EXPERIMENTS = {
-    "exact": {"all layers": {}, "the default": DEFAULT},
-    "noise": {"no EWC": {}, "EWC": {"ewc": "auto"}, "the default": DEFAULT},
+    "exact": {"all layers": {}, "default": DEFAULT},
+    "noise": {"no EWC": {}, "EWC": {"ewc": "auto"}, "default": DEFAULT},
     "freezing": {
         "none frozen": SHORT,
         **{f"first {n}": SHORT | {"freeze_first": n} for n in (3, 6)},
@@ -53,11 +53,13 @@ if __name__ == "__main__":
     parser.add_argument("experiment", choices=EXPERIMENTS)
     parser.add_argument("priors", nargs="+", type=Path)
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--cases", nargs="+", help="only these rows")
     options = parser.parse_args()
+    cases = EXPERIMENTS[options.experiment]
     scenes = sorted(Path(os.environ["PIRATES_TEST_DATA"]).glob("scenes/*.fits"))
     print("| case | polarised: stage 1 | stage 2 | dust: stage 1 | stage 2 | steps | s |")
     for prior in options.priors:
-        for case, own in EXPERIMENTS[options.experiment].items():
-            settings = {"prior": prior, "device": options.device} | own
+        for case in options.cases or cases:
+            settings = {"prior": prior, "device": options.device} | cases[case]
             rows = [scores(path, options.experiment == "noise", settings) for path in scenes]
             report(f"{prior.stem}, {case}", rows)

@@ -1,6 +1,9 @@
 """How Adam's rate changes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from ..models.environment import NetworkPart
+from ..models.paper_network import PaperSettings
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,7 @@ class Schedule:
     epoch: int = 0
 
 
-FAST = {
+_FAST = {
     "compact": Schedule(
         rate=3.5e-4,
         steps=1000,
@@ -39,14 +42,13 @@ FAST = {
     ),
     "paper": Schedule(
         rate=1e-4,
-        steps=2000,
+        steps=1000,
         hardening_steps=300,
         cooling_steps=200,
         softening=(0.015, 1e-3),
         tolerance=0.005,
     ),
 }
-"""For each kind of network."""
 
 PAPER = Schedule(
     rate=1e-5,
@@ -57,3 +59,13 @@ PAPER = Schedule(
     tolerance=0,
     epoch=75,
 )
+
+
+def fast_schedule(part: NetworkPart | None) -> Schedule:
+    """The one that suits this part's network."""
+    if not (part and part.trained):
+        return _FAST["untrained"]
+    schedule = _FAST[(settings := part.network.settings).kind]
+    if isinstance(settings, PaperSettings):
+        return replace(schedule, rate=schedule.rate * settings.rate_factor)
+    return schedule

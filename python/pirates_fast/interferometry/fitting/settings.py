@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from ...common.errors import InputError, require_range
 from ..models.environment import Environment, NetworkPart
 from ..models.sky import Sky
-from .schedules import FAST, PAPER, Schedule
+from .schedules import PAPER, Schedule, fast_schedule
 
 _MOST_STEPS = 1_000_000
 
@@ -57,8 +57,7 @@ class Stage2:
                 most = len(part.network.layers()) - 1
                 require_range("the number of frozen layers", count, 0, most)
             part.unfreeze(*self.freeze)
-        kind = parts[0].network.settings.kind if parts and parts[0].trained else "untrained"
         schedule = self.schedule
         if not isinstance(schedule, Schedule):
-            schedule = PAPER if schedule == "paper" else FAST[kind]
+            schedule = PAPER if schedule == "paper" else fast_schedule(next(iter(parts), None))
         return schedule if self.steps is None else replace(schedule, steps=int(self.steps))

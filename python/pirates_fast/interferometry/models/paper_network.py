@@ -20,6 +20,7 @@ SIZE, PIXEL_MAS = 128, 2.0
 _DOUBLINGS = 5
 _SLOPE = 0.25
 _MOST_WEIGHTS = 10**9
+_NARROW = 32  # the width at which the rates of training and of stage 2 were chosen
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,11 @@ class PaperSettings:
                 f"the paper's network needs a bundled mask: {', '.join(bundled_masks())}"
             )
         self.coverage()
+
+    @property
+    def rate_factor(self) -> float:
+        """Adam moves every weight alike, so a layer that sums more inputs takes a lower rate."""
+        return min(1, _NARROW / self.width)
 
     def coverage(self) -> Coverage:
         return mask_coverage(self.mask, self.wavelength)

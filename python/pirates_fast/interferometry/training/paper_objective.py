@@ -15,8 +15,7 @@ from .examples import turned_probes
 
 _GROUP = 16  # probes that are turned at once
 _SCALE_EXAMPLES = 500
-# Adam moves every weight alike, so a layer that sums more inputs takes a lower rate.
-_DENSE_RATE, _NARROW = 0.25, 32  # the dense layer's share; the width whose convolutions take all
+_DENSE_RATE = 0.25  # of the rate: this layer sums thousands of inputs
 
 
 class PaperObjective(nn.Module):
@@ -34,10 +33,10 @@ class PaperObjective(nn.Module):
         network.scaling.standardise(self.observe(stokes), stokes)
 
     def optimisers(self, rate: float) -> list[torch.optim.Optimizer]:
-        narrowness = min(1, _NARROW / self.network.settings.width)
+        factor = self.network.settings.rate_factor
         groups = [
             {"params": self.network.dense.parameters(), "lr": _DENSE_RATE * rate},
-            {"params": self.network.convolutions.parameters(), "lr": narrowness * rate},
+            {"params": self.network.convolutions.parameters(), "lr": factor * rate},
         ]
         return [torch.optim.Adam(groups, betas=(0.9, 0.98), fused=True)]
 

@@ -23,6 +23,12 @@ constexpr int kLanes = Lanes<float>::kCount;
 constexpr int kRun = 32;   // voxels of a line, along which exp(slope x) stays within range
 constexpr int kGroup = 4;  // voxels summed together; sides are multiples of it
 
+// A plane's exp(slope x) along a run, from its middle: groups[x / kGroup] within[x % kGroup]. The
+// whole table would not stay in the first cache.
+struct Along {
+  Floats groups[kRun / kGroup], within[kGroup];
+};
+
 // One vector of starts, in one thread's scratch.
 class Starts {
  public:
@@ -45,7 +51,7 @@ class Starts {
     exponents = take(4 * job.planes), d_exponents = take(4 * job.planes);
     series = take(coefficients), d_series = take(coefficients);
     sheet = take(3 * kMaxTerms * kMaxTerms), d_sheet = take(3 * kMaxTerms * kMaxTerms);
-    along = take(kRun * job.planes);
+    along = (Along*)take(sizeof(Along) / sizeof(Floats) * job.planes);
   }
 
   int64_t size = 0;
@@ -54,9 +60,10 @@ class Starts {
     gather(job.exponents, exponents, 4 * job.planes, first);
     gather(job.series, series, coefficients, first);
     for (int k = 0; k < job.planes; ++k) {
-      for (int x = 0; x < kRun; ++x) {
-        along[k * kRun + x] = exponential(exponents[4 * k + 2] * float(x - kRun / 2));
-      }
+      const Floats slope = exponents[4 * k + 2];
+      for (int x = 0; x < kRun; x += kGroup)
+        along[k].groups[x / kGroup] = exponential(slope * float(x - kRun / 2));
+      for (int x = 0; x < kGroup; ++x) along[k].within[x] = exponential(slope * float(x));
     }
     for (int z = 0; z < n[0]; ++z) {
       sum_sheet(z);
@@ -140,22 +147,42 @@ class Starts {
     }
   }
 
+  // The sum over planes at two groups of a run: enough sums to hide each one's latency.
+  void sum_planes(const Floats* factor, int group, Floats (&sums)[2 * kGroup]) const {
+    for (int k = 0; k < job.planes; ++k) {
+      PIRATES_UNROLL
+      for (int g = 0; g < 2; ++g) {
+        const Floats first = factor[k] * along[k].groups[group + g];
+        sums[g * kGroup] += first;
+        PIRATES_UNROLL
+        for (int j = 1; j < kGroup; ++j) sums[g * kGroup + j] += first * along[k].within[j];
+      }
+    }
+  }
+
   void generate(int z, int y) const {
     const int64_t origin = z * stride[0] + y * stride[1];
     Floats row[3 * kMaxTerms], factor[kMaxPlanes];
     sum_row(y, row);
-    for (int x = 0; x < n[2]; x += kGroup) {
+    for (int x = 0; x < n[2]; x += 2 * kGroup) {
       if (x % kRun == 0) factors(z, y, x, factor);
-      Floats sum[kGroup] = {};
-      for (int k = 0; k < job.planes; ++k) {
+      Floats sums[2 * kGroup] = {};
+      sum_planes(factor, x % kRun / kGroup, sums);
+      for (int first = x; first < x + 2 * kGroup && first < n[2]; first += kGroup) {
+        Floats phases[kGroup] = {};
+        const float* const basis = job.axes[2].basis + first * terms[2];
+        for (int term = 0; term < terms[2]; ++term) {
+          PIRATES_UNROLL
+          for (int j = 0; j < kGroup; ++j) phases[j] += basis[j * terms[2] + term] * row[term];
+        }
         PIRATES_UNROLL
-        for (int j = 0; j < kGroup; ++j) sum[j] += factor[k] * along[k * kRun + x % kRun + j];
-      }
-      PIRATES_UNROLL
-      for (int j = 0; j < kGroup; ++j) {
-        const Complex value = body[origin + x + j] = Voxel::body(sum[j], field(row, 0, x + j));
-        spectrum[origin + x + j] =
-            job.fields > 1 ? magnitude::times<false>(value, texture(row, x + j).value) : value;
+        for (int j = 0; j < kGroup; ++j) {
+          const Complex value = body[origin + first + j] =
+              Voxel::body(sums[first - x + j], phases[j]);
+          spectrum[origin + first + j] =
+              job.fields > 1 ? magnitude::times<false>(value, texture(row, first + j).value)
+                             : value;
+        }
       }
     }
     transform<false>(2, origin);
@@ -168,43 +195,61 @@ class Starts {
     Floats row[3 * kMaxTerms], d_row[3 * kMaxTerms], factor[kMaxPlanes], d_sum[kRun];
     if (job.fields > 1) sum_row(y, row);
     for (int k = 0; k < job.fields * terms[2]; ++k) d_row[k] = Floats{};
-    const auto add = [&](int number, int x, Floats gradient) {
-      const float* const basis = job.axes[2].basis + x * terms[2];
-      for (int t = 0; t < terms[2]; ++t) d_row[number * terms[2] + t] += basis[t] * gradient;
-    };
     for (int start = 0; start < n[2]; start += kRun) {
       const int count = n[2] - start < kRun ? n[2] - start : kRun;
-      for (int j = 0; j < count; ++j) {
-        const int x = start + j;
-        const Complex value = body[origin + x], gradient = spectrum[origin + x];
-        const Voxel::Gradient d = job.fields > 1
-                                      ? Voxel::pull_back(value, texture(row, x), gradient)
-                                      : Voxel::pull_back(value, gradient);
-        add(0, x, d.fields[0]);
-        if (job.fields > 1) add(1, x, d.fields[1]), add(2, x, d.fields[2]);
-        d_sum[j] = d.sum;
-      }
-      factors(z, y, start, factor);
-      for (int k = 0; k < job.planes; ++k) {
-        // Sums of the running sums give the first moment, with no multiplication by x.
-        Floats total[2] = {}, moment[2] = {};
-        for (int j = 0; j < count; j += 2) {
-          PIRATES_UNROLL
-          for (int odd = 0; odd < 2; ++odd) {
-            moment[odd] += total[odd];
-            total[odd] += d_sum[j + odd] * along[k * kRun + j + odd];
+      for (int first = start; first < start + count; first += kGroup) {
+        Floats d_fields[3][kGroup];
+        PIRATES_UNROLL
+        for (int j = 0; j < kGroup; ++j) {
+          const Complex value = body[origin + first + j], gradient = spectrum[origin + first + j];
+          const Voxel::Gradient d = job.fields > 1
+                                        ? Voxel::pull_back(value, texture(row, first + j), gradient)
+                                        : Voxel::pull_back(value, gradient);
+          d_sum[first - start + j] = d.sum;
+          for (int number = 0; number < 3; ++number) d_fields[number][j] = d.fields[number];
+        }
+        const float* const basis = job.axes[2].basis + first * terms[2];
+        for (int number = 0; number < job.fields; ++number) {
+          for (int term = 0; term < terms[2]; ++term) {
+            Floats sum = d_row[number * terms[2] + term];
+            PIRATES_UNROLL
+            for (int j = 0; j < kGroup; ++j)
+              sum += basis[j * terms[2] + term] * d_fields[number][j];
+            d_row[number * terms[2] + term] = sum;
           }
         }
-        const Floats sum = (total[0] + total[1]) * factor[k];
-        Floats* const d = d_exponents + 4 * k;
-        d[0] += sum * offset(0, z);
-        d[1] += sum * offset(1, y);
-        d[2] += sum * offset(2, start + count - 2);
-        d[2] += (total[1] - 2 * (moment[0] + moment[1])) * factor[k];
-        d[3] += sum;
       }
+      factors(z, y, start, factor);
+      pull_back_planes(d_sum, count, factor,
+                       {offset(0, z), offset(1, y), offset(2, start + count - kGroup)});
     }
     each_term(1, y, terms[2], [&](int from, int to, float b) { d_sheet[from] += b * d_row[to]; });
+  }
+
+  // From the gradient of the sums along a run, whose last group starts at `place`.
+  void pull_back_planes(const Floats* d_sum, int count, const Floats* factor,
+                        const float (&place)[3]) const {
+    for (int k = 0; k < job.planes; ++k) {
+      // Sums of the running sums give the first moment, with no multiplication by x.
+      Floats totals[kGroup] = {}, lags[kGroup] = {};
+      for (int x = 0; x < count; x += kGroup) {
+        PIRATES_UNROLL
+        for (int j = 0; j < kGroup; ++j) {
+          lags[j] += totals[j];
+          totals[j] += d_sum[x + j] * along[k].groups[x / kGroup];
+        }
+      }
+      Floats sum = totals[0], moment = lags[0] * float(-kGroup);
+      PIRATES_UNROLL
+      for (int j = 1; j < kGroup; ++j) {
+        sum += totals[j] * along[k].within[j];
+        moment += (totals[j] * float(j) - lags[j] * float(kGroup)) * along[k].within[j];
+      }
+      sum *= factor[k];
+      Floats* const d = d_exponents + 4 * k;
+      d[0] += sum * place[0], d[1] += sum * place[1], d[2] += sum * place[2] + moment * factor[k],
+          d[3] += sum;
+    }
   }
 
   // One line of the spectrum, in place and in the natural order of frequencies.
@@ -307,7 +352,8 @@ class Starts {
   int n[3], terms[3], coefficients;
   int64_t stride[3];
   Complex *spectrum, *body, *line;
-  Floats *intensity, *exponents, *d_exponents, *series, *d_series, *sheet, *d_sheet, *along;
+  Floats *intensity, *exponents, *d_exponents, *series, *d_series, *sheet, *d_sheet;
+  Along* along;
 };
 
 int64_t vectors_of(const Job& job) { return (job.batch + kLanes - 1) / kLanes; }

@@ -7,12 +7,15 @@
 
 namespace pirates::PIRATES_ISA {
 
-using Integers = decltype(Floats{} < Floats{});
+typedef uint32_t Bits __attribute__((vector_size(kVectorBytes)));
 
 // Adding this leaves the nearest whole number in the low bits.
 constexpr float kRounder = 12582912.f;
 
-PIRATES_SHARED Floats at_most(Floats x, float limit) { return x < limit ? x : Floats{} + limit; }
+PIRATES_SHARED Floats clamped(Floats x, float limit) {
+  const Floats high = Floats{} + limit, below = x < high ? x : high;
+  return below > -high ? below : -high;
+}
 
 PIRATES_SHARED Floats root(Floats x) {
   PIRATES_UNROLL
@@ -22,13 +25,12 @@ PIRATES_SHARED Floats root(Floats x) {
 
 // Of x clamped to [-80, 80].
 PIRATES_SHARED Floats exponential(Floats x) {
-  const Floats twos = -at_most(-at_most(x, 80), 80) * 1.44269504f, rounded = twos + kRounder;
-  const Floats r = (twos - (rounded - kRounder)) * 0.69314718f;
-  Floats sum = Floats{} + 1;
-  PIRATES_UNROLL
-  for (int k = 6; k > 0; --k) sum = 1 + sum * (r * (1.f / k));
-  const Integers power = ((Integers)rounded - (Integers)(Floats{} + kRounder) + 127) << 23;
-  return sum * (Floats)power;
+  const Floats twos = clamped(x, 80) * 1.44269504f, rounded = twos + kRounder;
+  const Floats r = (twos - (rounded - kRounder)) * 0.69314718f, square = r * r;
+  const Floats tail = (1.f / 24 + r * (1.f / 120)) + square * (1.f / 720);
+  const Floats sum = (1 + r) + square * ((0.5f + r * (1.f / 6)) + square * tail);
+  // The rounder's own bits are shifted out, and the whole number is added to the exponent.
+  return (Floats)((Bits)sum + ((Bits)rounded << 23));
 }
 
 // exp(i angle), as the square of that of half the reduced angle.

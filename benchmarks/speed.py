@@ -1,66 +1,80 @@
 """Every comparison of speed, on the CPU and on CUDA where it is present.
 
-python benchmarks/speed.py [--parts kernels sweep jobs probes start-up peers] [--devices cpu]
+python benchmarks/speed.py [--parts PART ...] [--devices cpu] [--release FOLDER]
 
-Outputs are checked against each other before they are timed. The table, its JSON and a plot go to
---folder. Peers that are not installed are left out: finufft, cohere-core and virgil-astro. The
-last needs PIRATES_TEST_DATA too.
+Kernels' outputs are checked against each other before they are timed, and whole fits are listed
+with their errors. The table, its JSON and a plot go to --folder. Peers that are not installed are
+left out: finufft, cohere-core, PyNX and virgil-astro. The last needs PIRATES_TEST_DATA too.
 """
 
 import argparse
+import sys
 import tempfile
+import time
+import traceback
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import torch
 
-from harness import descent, jobs, magnitude, observables, peers, report
+from harness import descent, facets, fits, jobs, magnitude, observables, peers, report
 
-PARTS = "kernels", "sweep", "jobs", "probes", "start-up", "peers"
-
-
-def on_threads(device, *sources):
-    """On the CPU, with all threads and with one."""
-    most = torch.get_num_threads()
-    for threads in dict.fromkeys([most, 1] if device == "cpu" else [most]):
-        torch.set_num_threads(threads)
-        for source in sources:
-            yield from source(device)
-    torch.set_num_threads(most)
+QUOTED = "kernels", "imaging", "phasing", "peers", "training", "start-up"  # by docs/speed.md
+OTHERS = "sweep", "large", "virgil", "probes"
+CPU_ONLY = "peers", "start-up", "virgil", "probes"
 
 
-def rows_of(part, device, folder):
-    if part == "kernels":
-        yield from on_threads(device, observables.headline, magnitude.headline, descent.headline)
-    elif part == "sweep":
-        yield from on_threads(device, observables.sweep, magnitude.sweep)
-    elif part == "jobs":
-        yield from jobs.whole(device, folder)
-    elif device != "cpu":
-        return
-    elif part == "probes":
-        yield from jobs.probes()
-    elif part == "start-up":
-        yield from jobs.start_up(folder)
-    else:
-        yield from peers.cohere(folder)
-        yield from peers.virgil(folder)
+def sources(device, folder, release):
+    """For each part, the functions that give its rows."""
+    on_device = {
+        "kernels": [kernel.headline for kernel in (observables, magnitude, descent, facets)],
+        "sweep": [observables.sweep, magnitude.sweep],
+        "imaging": [partial(fits.imaging, folder=folder)],
+        "phasing": [partial(fits.phasing, folder=folder)],
+        "large": [fits.large_patterns],
+        "training": [partial(jobs.training, release=release)],
+    }
+    return {part: [partial(one, device) for one in own] for part, own in on_device.items()} | {
+        "peers": [partial(peers.pynx, folder), partial(peers.cohere, folder)],
+        "virgil": [partial(peers.virgil, folder)],
+        "start-up": [partial(jobs.start_up, folder)],
+        "probes": [jobs.probes],
+    }
+
+
+def measure(options, folder):
+    """Whether every part ran. One that fails does not stop the others."""
+    rows, all_ran = [], True
+    for part in options.parts:
+        start = time.perf_counter()
+        for source in chain.from_iterable(
+            sources(device, folder, options.release)[part]
+            for device in options.devices
+            if device == "cpu" or part not in CPU_ONLY
+        ):
+            try:
+                for row in source():
+                    rows.append(row)
+                    print(report.line(row), flush=True)
+            except Exception:
+                all_ran = False
+                traceback.print_exc()
+        report.save(rows, options.folder)
+        print(f"{part} took {time.perf_counter() - start:.0f} s", file=sys.stderr)
+    return all_ran
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     present = ["cpu"] + ["cuda"] * torch.cuda.is_available()
-    parser.add_argument("--parts", nargs="+", default=PARTS, choices=PARTS)
+    parser.add_argument("--parts", nargs="+", default=QUOTED, choices=QUOTED + OTHERS)
     parser.add_argument("--devices", nargs="+", default=present, choices=present)
     parser.add_argument("--folder", type=Path, default=Path("build/speed"))
+    parser.add_argument("--release", help="a folder with an earlier pirates_fast, for training")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(0)
     print(report.HEADER)
-    rows = []
     with tempfile.TemporaryDirectory() as temporary:
-        for part in options.parts:
-            for device in options.devices:
-                for row in rows_of(part, device, Path(temporary)):
-                    rows.append(row)
-                    print(report.line(row), flush=True)
-            report.save(rows, options.folder)
+        sys.exit(not measure(options, Path(temporary)))

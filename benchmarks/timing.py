@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from functools import cache
 
 import torch
 from torch import nn
@@ -38,6 +39,7 @@ def graphed(job):
     return graph.replay
 
 
+@cache
 def paper_step_seconds():
     """One Adam step of the paper's network alone, at batch 1 and without a forward model."""
     layers = [nn.Linear(2907, 4096), nn.LeakyReLU(0.25), nn.Unflatten(1, (256, 4, 4))]

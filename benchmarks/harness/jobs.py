@@ -1,72 +1,36 @@
-"""Whole jobs on the native kernels and on their twins; probes; and the commands' own times."""
+"""Training, probes, and the time that commands take to start."""
 
 import os
+import re
+import subprocess
+import sys
 import time
-from unittest import mock
-
-import numpy as np
+from pathlib import Path
 
 import pirates_fast as pf
-from commands import timed, timed_python
+from commands import timed_python
 from pirates_fast.scattering.probes import scene_probes
-from scenes import scene
-from timing import paper_step_seconds
 
-from .rows import Row
+from .rows import OURS, Row
 
 _RADMC_SECONDS = 50  # for one image of 97³ cells, at 2 to 5% noise
 _PROBE_SCENES = 60
 
 
-def on_both(work, case, device, job, rounds=3):
-    """`job(number)` gives an error, which must not be worse on the native kernels."""
-    row = Row(work, case, device, {"native": [], "torch": []}, errors={"native": [], "torch": []})
-    for number in range(rounds):
-        for form, backend in ("native", ""), ("torch", "torch"):
-            with mock.patch.dict(os.environ, PIRATES_BACKEND=backend):
-                start = time.perf_counter()
-                row.errors[form].append(job(number))
-                row.seconds[form].append(time.perf_counter() - start)
-    assert np.median(row.errors["native"]) < 1.2 * np.median(row.errors["torch"]), row
-    return row
-
-
-def whole(device, folder):
-    truths = [scene(number) for number in range(3)]
-    seen = [pf.observe(x, pf.mask_coverage("g18", 750e-9), pf.PaperNoise()) for x in truths]
-
-    def image(number):
-        result = pf.reconstruct(seen[number], device=device)
-        return pf.evaluate(result.image, truths[number]).polarised_error
-
-    def phase(**settings):
-        crystals = [pf.make_crystal(pf.CrystalSettings(**settings), 3 * k) for k in range(3)]
-        return lambda k: pf.object_error(
-            pf.retrieve(crystals[k].data, device=device).object, crystals[k].truth, 10
-        )
-
-    def train(number):
-        settings = pf.TrainSettings(1, 256, seed=number, fisher_batches=1)
-        prior = pf.train(
-            folder / "probes.h5", folder / "prior", settings, device=device, overwrite=True
-        )
-        return prior.recipe["history"][0]["training"]
-
-    yield on_both("reconstruct", "g18", device, image)
-    yield on_both("retrieve", "256², 10⁷ photons", device, phase(photons=1e7))
-    yield on_both("retrieve", "64³, 10⁸ photons", device, phase(dimensions=3, photons=1e8))
-    pf.make_probes(folder / "probes.h5", pf.ProbeSettings(24, noise=0.3), overwrite=True)
-    yield on_both("train", "a round of 256 examples", device, train)
-
-    row = Row("command", "reconstruct, g18", device, {"native": [], "20 paper steps": []})
-    for observation in seen:
-        pf.write_oifits(observation, path := folder / "g18.oifits", overwrite=True)
-        seconds, row.megabytes["native"] = timed(
-            "reconstruct", path, "-o", folder / "g18.fits", "--device", device
-        )
-        row.seconds["native"].append(seconds)
-        row.seconds["20 paper steps"].append(20 * paper_step_seconds())
-    yield row
+def training(device, release):
+    """The seconds of an example, by benchmarks/training.py, here and in an earlier `release`."""
+    command = [sys.executable, Path(__file__).parents[1] / "training.py", "--device", device]
+    paths = {OURS: os.environ.get("PYTHONPATH", "")} | ({"release": release} if release else {})
+    rows = {}
+    for form, path in paths.items():
+        environment = os.environ | {"PYTHONPATH": path}
+        said = subprocess.check_output(command, env=environment, text=True)
+        for network, rate in re.findall(r"(\w+): ([\d.]+) examples a second", said):
+            row = rows.setdefault(network, Row("train", f"{network} network", device))
+            row.add(form, 1 / float(rate))
+    for row in rows.values():
+        row.figures["examples a second"] = 1 / row.median(OURS)
+        yield row
 
 
 def probes():
@@ -76,7 +40,7 @@ def probes():
         len(scene_probes(k, pf.ProbeSettings(seed=1))["stokes"]) for k in range(_PROBE_SCENES)
     )
     seconds = {
-        "native": [(time.process_time() - start) / count],
+        OURS: [(time.process_time() - start) / count],
         "RADMC-3D, quoted": [_RADMC_SECONDS],
     }
     yield Row("probe", f"mean of {count}", "cpu", seconds, threads=1)
@@ -87,13 +51,14 @@ def start_up(folder):
     pf.write_crystal(pattern, folder / "pattern.npz", overwrite=True)
     image = pf.StokesImage(pf.demo_stokes(), 2.0)
     pf.write_oifits(pf.observe(image, pf.mask_coverage("g18", 750e-9)), folder / "a.oifits", True)
-    commands = {
-        "--help": ["--help"],
-        "info, OIFITS": ["info", folder / "a.oifits"],
-        "info, 256² pattern": ["info", folder / "pattern.npz"],
+    programs = {
+        "--help": ["-m", "pirates_fast", "--help"],
+        "info, OIFITS": ["-m", "pirates_fast", "info", folder / "a.oifits"],
+        "info, 256² pattern": ["-m", "pirates_fast", "info", folder / "pattern.npz"],
+        "import torch, and nothing else": ["-c", "import os, torch; os._exit(0)"],
     }
-    for case, arguments in commands.items():
-        seconds, peaks = zip(
-            *(timed_python("-m", "pirates_fast", *arguments) for _ in range(7)), strict=True
-        )
-        yield Row("command", case, "cpu", {"native": list(seconds)}, {"native": max(peaks)})
+    for case, arguments in programs.items():
+        row = Row("command", case, "cpu")
+        for _ in range(3):
+            row.add(OURS, *timed_python(*arguments))
+        yield row

@@ -16,8 +16,8 @@ _BEAMLINES = (96, 120, 180, 200, 250)
 def headline(device):
     for shape in (256, 256), (128, 128, 128):
         yield gradients(shape, 1, device, is_headline=True)
-    for side in 64, 128:
-        yield projections((side,) * 3, device)
+    for shape in (64, 64), (64, 64, 64), (128, 128, 128):
+        yield projections(shape, device)
 
 
 def sweep(device):
@@ -27,7 +27,7 @@ def sweep(device):
         yield gradients(shape, 1, device)
     for batch in 16, 256:
         yield gradients((256, 256), batch, device)
-    for shape in (64, 64), (256, 256), (257, 257), (2048, 2048), (32, 32, 32), (67, 67, 67):
+    for shape in (256, 256), (257, 257), (2048, 2048), (32, 32, 32), (67, 67, 67):
         yield projections(shape, device)
 
 

@@ -11,7 +11,7 @@ from pirates_fast.ops.backends import cpu_backends
 from pirates_fast.ops.observables_plan import build_tables
 from pirates_fast.ops.observables_twin import ObservablesTwin
 
-from .rows import kernel_row, require_close
+from .rows import OURS, kernel_row, require_close
 
 _MOST_DENSE = 2**27  # entries of the DFT's matrix
 
@@ -31,7 +31,14 @@ class DenseTwin(ObservablesTwin):
 
 
 def headline(device):
-    return (compare("g18", 128, batch, device, every_set=True) for batch in (1, 32))
+    yield compare("g18", 128, 1, device)
+    yield (usual := compare("g18", 128, 32, device))
+    large = compare("g18", 128, 256, device, with_torch=False)
+    each = large.median(OURS) / 256, usual.median(OURS) / 32
+    large.figures["times an image's cost at batch 32"] = each[0] / each[1]
+    yield large
+    for case in ("g18", 32, 1), (100_000, 128, 1):
+        yield compare(*case, device, with_torch=False)
 
 
 def sweep(device):
@@ -41,7 +48,7 @@ def sweep(device):
     return (compare(*case, device) for case in cases)
 
 
-def compare(points, size, batch, device, every_set=False):
+def compare(points, size, batch, device, with_torch=True):
     """`points` is a mask, or a number of scattered V²."""
     if isinstance(points, str):
         coverage = pf.mask_coverage(points, 750e-9)
@@ -53,13 +60,16 @@ def compare(points, size, batch, device, every_set=False):
     stokes = torch.rand(batch, *op.image_shape, device=device) / size**2
     stokes[:, 0, size // 2, size // 2] = 3
     cotangent = torch.randn(batch, len(coverage), device=device)
-    pure = {"separable": op.twin(stokes.dtype, stokes.device)}
-    if 2 * size**2 * len(op.fringes.frequency) <= _MOST_DENSE:
+    pure = {"separable": op.twin(stokes.dtype, stokes.device)} if with_torch else {}
+    if with_torch and 2 * size**2 * len(op.fringes.frequency) <= _MOST_DENSE:
         pure["dense"] = DenseTwin(op.fringes, model.size, stokes.dtype, stokes.device)
     torch.compiler.reset()
     forms = {"native": model}
-    for name in cpu_backends()[:-1] if every_set and device == "cpu" else ():
-        forms[name] = pf.StokesObservables(coverage, 256 / size, size, name)
+    if with_torch and device == "cpu":
+        forms |= {
+            name: pf.StokesObservables(coverage, 256 / size, size, name)
+            for name in cpu_backends()[:-1]
+        }
     for name, form in pure.items():
         forms[f"torch, {name}"] = form
         forms[f"torch, {name}, compiled"] = torch.compile(form, dynamic=False)
@@ -69,8 +79,9 @@ def compare(points, size, batch, device, every_set=False):
         return values, torch.autograd.grad(values, leaf, cotangent)[0]
 
     jobs = {name: partial(both, form) for name, form in forms.items()}
+    reference = both(op.twin(stokes.dtype, stokes.device))
     for name, job in jobs.items():
-        for found, expected in zip(job(), both(model), strict=True):
+        for found, expected in zip(job(), reference, strict=True):
             require_close(found.detach(), expected.detach(), 1e-4, name)
     if device == "cpu" and find_spec("finufft"):
         for threads in {1, torch.get_num_threads()}:
@@ -90,7 +101,7 @@ def _finufft(op, stokes, threads):
     import finufft
 
     images = stokes.flatten(0, 1).to(torch.complex64).numpy()
-    options = {"eps": 1e-4, "dtype": "complex64", "nthreads": threads}
+    options = {"eps": 1e-4, "dtype": "complex64", "nthreads": threads, "showwarn": 0}
     forward, adjoint = (
         finufft.Plan(kind, images.shape[1:], len(images), isign=sign, **options)
         for kind, sign in ((2, -1), (1, 1))

@@ -12,19 +12,21 @@ import pirates_fast as pf
 
 from .rows import OURS, ceilings
 
-HEADER = """| Work | Case | Device | Threads | Time | Memory | Ceiling | Others' time over ours |
-| --- | --- | --- | --- | --- | --- | --- | --- |"""
+_COLUMNS = "Work | Case | Device | Threads | Time | Memory | Ceiling | Others over ours | Notes"
+HEADER = f"| {_COLUMNS} |\n|" + " --- |" * len(_COLUMNS.split("|"))
 
 
 def line(row):
     best = row.fastest()
     seconds, peak = row.median(best[OURS]), row.megabytes.get(OURS)
     time = f"{seconds:.3g} s" if seconds >= 0.3 else f"{1e3 * seconds:.3g} ms"
-    others = [f"{best[family]} {ratio:.1f}×" for family, ratio in row.ratios().items()]
-    others += [f"{form}'s error {np.median(errors):.3f}" for form, errors in row.errors.items()]
+    others = [f"{best[family]} {ratio:.3g}×" for family, ratio in row.ratios().items()]
+    notes = [f"{x:,.{0 if x >= 50 else 2}f} {unit}" for unit, x in row.figures.items()]
+    for form, errors in row.errors.items():
+        notes.append(f"{form}'s error {np.median(errors):.3f}, at most {max(errors):.3f}")
     cells = [row.work, row.case, row.device, row.threads, f"{time} ± {row.spread(best[OURS]):.0%}"]
     cells += [f"{peak:.3g} MB" if peak else "", f"{row.ceiling:.0%}" if row.ceiling else ""]
-    return f"| {' | '.join(map(str, cells))} | {'; '.join(others)} |"
+    return f"| {' | '.join(map(str, cells))} | {'; '.join(others)} | {'; '.join(notes)} |"
 
 
 def save(rows, folder):
@@ -35,7 +37,8 @@ def save(rows, folder):
     listed = [asdict(row) | {"ratios": row.ratios()} for row in rows]
     (folder / "speed.json").write_text(json.dumps({"machine": machine, "rows": listed}, indent=1))
     (folder / "speed.md").write_text("\n".join([HEADER, *map(line, rows), ""]), "utf-8")
-    _draw([row for row in rows if row.ratios()], folder / "speed.png")
+    if compared := [row for row in rows if row.ratios()]:
+        _draw(compared, folder / "speed.png")
 
 
 def _draw(rows, path):
@@ -43,7 +46,7 @@ def _draw(rows, path):
     figure = Figure(figsize=(9, 1.2 + 0.19 * len(cases)), layout="constrained")
     axes, series = figure.subplots(), {}
     for row in rows:
-        marker = "s" if row.device == "cuda" else "x" if row.threads == 1 else "o"
+        marker = "s" if row.device == "cuda" else "o"
         for family, ratio in row.ratios().items():
             points = series.setdefault(family, {}).setdefault(marker, [])
             points.append((ratio, cases.index(f"{row.work}: {row.case}")))
@@ -56,7 +59,7 @@ def _draw(rows, path):
     axes.set_yticks(range(len(cases)), cases, fontsize=8)
     axes.xaxis.set_major_formatter("{x:g}×")
     axes.grid(color="0.9", which="both")
-    place = f"●  {torch.get_num_threads()} threads    ×  one thread"
+    place = f"●  CPU, threads: {torch.get_num_threads()}"
     axes.set_title(place + "    ■  GPU" * any(row.device == "cuda" for row in rows))
     figure.legend(loc="outside right upper", fontsize=8)
     figure.savefig(path, dpi=90)

@@ -1,11 +1,15 @@
 """One comparison: the same work in several forms, timed in turns."""
 
+import math
+import threading
 from dataclasses import dataclass, field
 from functools import cache
+from unittest import mock
 
 import numpy as np
 import torch
 
+from pirates_fast.ops import memory
 from timing import graphed, interleaved
 
 OURS = "native"
@@ -13,16 +17,24 @@ OURS = "native"
 
 @dataclass
 class Row:
-    """Forms whose names start with `native` are this package's, as it runs by default."""
+    """Forms whose names start with `native` are this package's."""
 
     work: str
     case: str
     device: str
-    seconds: dict[str, list[float]]  # of each form, in each round
+    seconds: dict[str, list[float]] = field(default_factory=dict)  # of each form, in each round
     megabytes: dict[str, float] = field(default_factory=dict)  # at the peak
     errors: dict[str, list[float]] = field(default_factory=dict)  # of whole jobs
+    figures: dict[str, float] = field(default_factory=dict)  # of ours, by their units
     ceiling: float | None = None  # our share of the arithmetic or the bandwidth, if that is more
     threads: int = field(default_factory=torch.get_num_threads)
+
+    def add(self, form, seconds, megabytes=None, error=None):
+        self.seconds.setdefault(form, []).append(seconds)
+        if megabytes:
+            self.megabytes[form] = max(megabytes, self.megabytes.get(form, 0))
+        if error is not None:
+            self.errors.setdefault(form, []).append(float(error))
 
     def median(self, form):
         return float(np.median(self.seconds[form]))
@@ -79,9 +91,12 @@ def ceilings(device, threads):
 
 
 def _peak_bytes(job, device):
-    """Of the tensors that one call makes."""
+    """Of the tensors that one call makes, if it finds none that an earlier call has left."""
     job()
-    with torch.profiler.profile(profile_memory=True) as profile:
+    with (
+        mock.patch.multiple(memory, _kept=threading.local(), _LARGE=math.inf),
+        torch.profiler.profile(profile_memory=True) as profile,
+    ):
         job()
     events = sorted(profile.profiler.kineto_results.events(), key=lambda event: event.start_ns())
     own = (e for e in events if e.name() == "[memory]" and e.device_type().name.lower() == device)

@@ -1,0 +1,78 @@
+"""Both whole fits on a GPU: against the truth and the CPU, and replayed from graphs."""
+
+from math import pi
+
+import numpy as np
+import pytest
+import torch
+
+import pirates_fast as pf
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+GPU = "cuda"
+
+
+@pytest.fixture(autouse=True)
+def eager(monkeypatch):
+    monkeypatch.delenv("PIRATES_CUDA_GRAPHS", raising=False)
+
+
+@pytest.fixture
+def with_graphs(monkeypatch):
+    """Runs a fit with graphs asked for, and checks that some were replayed."""
+    replay, replays = torch.cuda.CUDAGraph.replay, []
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda g: replays.append(replay(g)))
+
+    def run(fit):
+        monkeypatch.setenv("PIRATES_CUDA_GRAPHS", "1")
+        result = fit()
+        assert replays
+        return result
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def observation(scene):
+    return pf.observe(scene, pf.mask_coverage("g18", 750e-9), pf.PaperNoise())
+
+
+def strained(dimensions):
+    settings = {"strain": "quadratic", "phase_range": 4 * pi, "photons": 1e8}
+    return pf.make_crystal(pf.CrystalSettings(dimensions, 64 // (dimensions - 1), **settings))
+
+
+def test_an_image_on_cuda_is_as_good_as_on_the_cpu(scene, observation):
+    found, expected = (pf.reconstruct(observation, device=device) for device in (GPU, "cpu"))
+    assert found.backend == GPU
+    errors = [pf.evaluate(result.image, scene).polarised_error for result in (found, expected)]
+    assert errors[0] < 1.1 * errors[1]
+    assert found.chi2 == pytest.approx(expected.chi2, rel=0.05)
+    assert found.dust_share_error == pytest.approx(expected.dust_share_error, rel=0.2)
+
+
+def test_an_image_from_cuda_graphs_is_the_eager_one(observation, with_graphs):
+    expected = pf.reconstruct(observation, device=GPU)
+    found = with_graphs(lambda: pf.reconstruct(observation, device=GPU))
+    assert pf.evaluate(found.image, expected.image).polarised_error < 0.01
+    assert found.chi2 == pytest.approx(expected.chi2, rel=1e-3)
+
+
+def test_error_maps_on_cuda_are_as_large_as_on_the_cpu(observation):
+    found, expected = (
+        pf.reconstruct(observation, samples=8, device=device).ensemble.sigma
+        for device in (GPU, "cpu")
+    )
+    # Eight samples, which the two devices need not draw alike, give each norm to about a quarter.
+    ratios = np.linalg.norm(found, axis=(1, 2)) / np.linalg.norm(expected, axis=(1, 2))
+    assert np.abs(np.log(ratios)).max() < np.log(2)
+
+
+@pytest.mark.parametrize("dimensions", [2, 3])
+def test_a_strained_crystal_on_cuda_and_from_graphs(dimensions, with_graphs):
+    crystal = strained(dimensions)
+    expected = pf.retrieve(crystal.data, device=GPU)
+    assert (expected.backend, expected.converged) == (GPU, True)
+    assert pf.object_error(expected.object, crystal.truth, 20) < 0.15
+    found = with_graphs(lambda: pf.retrieve(crystal.data, device=GPU))
+    assert pf.object_error(found.object, expected.object, 20) < 0.01

@@ -60,7 +60,7 @@ def test_an_image_from_cuda_graphs_is_the_eager_one(observation, with_graphs):
 
 def test_error_maps_on_cuda_are_as_large_as_on_the_cpu(observation):
     found, expected = (
-        pf.reconstruct(observation, samples=8, device=device).ensemble.sigma
+        pf.reconstruct(observation, samples=8, device=device).ensemble.std
         for device in (GPU, "cpu")
     )
     # Eight samples, which the two devices need not draw alike, give each norm to about a quarter.

@@ -43,10 +43,20 @@ def calibrated(candidates: list[Candidate], unknown: Set[str], watch: Watch) -> 
         again = _refit(candidates, replace(best.data.instrument, variances=()), watch)
         is_needed = best.beats(again[0]) or best.scatter < _EVENER * again[0].scatter
         candidates = candidates if is_needed else again
+    candidates = _jointly_fitted(candidates, unknown, watch)
     if "blur" in unknown and candidates[0].scatter < _NEARLY_EVEN:
-        candidates = _levelled(candidates, watch)
+        return _levelled(candidates, watch)
+    return candidates
+
+
+def _jointly_fitted(
+    candidates: list[Candidate], unknown: Set[str], watch: Watch
+) -> list[Candidate]:
     best = candidates[0]
-    terms = useful_terms(best.data, best.x, unknown)
+    terms = useful_terms(best.data, best.x, unknown - {"blur"})
+    # An object takes up nearly all of a blur, so any that is left is reason enough to try.
+    if "blur" in unknown and refitted(best.data, best.data.intensity(best.x), {"blur"}).variances:
+        terms |= {"blur", "background"}
     if "flux" in unknown:
         terms |= useful_terms(best.data, _smooth_phased(best), {"flux"})
     if not terms:
@@ -117,7 +127,7 @@ def useful_terms(
     return {
         term
         for term, own in trials.items()
-        if wins(data, free_losses(data, own(sharp)), before, least=least)
+        if wins(free_losses(data, own(sharp)), before, least)
     }
 
 

@@ -193,7 +193,8 @@ class Multistart:
             after = calibrated(before, self._unknown, self._watch)
             if after is not before:
                 self.pool = ranked(after + [one for one in self.pool if one not in before])
-            if self.pool[0].data.instrument.variances != self._data.instrument.variances:
+            is_new = self.pool[0].data.instrument.variances != self._data.instrument.variances
+            if is_new and not (best.is_plain and best.distance(self.pool[0]) < ALIKE):
                 self._untried = {own.family for own in self._recipes}
             self._data = self.pool[0].data
         self._calibrated = self.pool[0]

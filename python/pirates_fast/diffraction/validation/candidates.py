@@ -12,10 +12,11 @@ from torch import Tensor
 from ..analysis.comparison import distance
 from ..arrays import made_real, occupied, support_of
 from ..measurement import Measurement
-from .held_out import free_losses, wins
+from .held_out import LEAST_GAIN, free_losses, wins
 
 _EVEN = 0.08  # the relative scatter of a crystal's magnitude, away from its surface
 _FEWEST_VOXELS, _LEAST_INTERIOR = 20, 0.05  # of an interior; its share of the support
+_PLAIN_LEAD = 0.1  # of the loss: a freer model gains up to half that from a detector's flaws alone
 _BY_FREEDOM = "positive", "cell", "crystal", "textured"
 
 
@@ -62,6 +63,11 @@ class Candidate:
         return self.scatter < _EVEN
 
     @property
+    def is_plain(self) -> bool:
+        """An even crystal, with any phase. No wrong object is one by chance."""
+        return self.kind == "crystal" and self.is_even
+
+    @property
     def freedom(self) -> tuple[bool, bool, int]:
         """Sorts the models from the simplest: an even magnitude with any phase, and no blur."""
         if self.kind not in _BY_FREEDOM:
@@ -70,8 +76,8 @@ class Candidate:
         return not self.is_even, any(self.data.instrument.variances), place
 
     def beats(self, other: "Candidate") -> bool:
-        """Between two starts the rule is wary. One start under two instruments has no mimic."""
-        return wins(self.data, self.losses, other.losses, wary=self.start != other.start)
+        is_freer = other.is_plain and not self.is_plain
+        return wins(self.losses, other.losses, _PLAIN_LEAD if is_freer else LEAST_GAIN)
 
     def distance(self, other: "Candidate") -> float:
         """The object error between the two."""
@@ -93,6 +99,6 @@ def ranked(candidates: list[Candidate]) -> list[Candidate]:
     totals = torch.stack([one.losses for one in finite]).nan_to_num(torch.nan, 1e6)
     totals = totals[:, ~totals.isnan().any(0)].sum(1)
     by_loss = [finite[k] for k in totals.argsort(stable=True)]
-    unbeaten = (one for one in by_loss if not by_loss[0].beats(one))
+    unbeaten = (one for k, one in enumerate(by_loss) if not any(o.beats(one) for o in by_loss[:k]))
     best = min(unbeaten, key=lambda one: one.freedom)
     return [best, *(one for one in by_loss if one is not best)]

@@ -13,8 +13,6 @@ _SPARED = 0.06  # of the pattern's width: the middle, which no fit can do withou
 _SINGLES, _MIDDLE = {2: 100, 3: 500}, 0.2  # pairs; the share of the pattern's width that they reach
 _LEAST_MODEL = 1e-3  # photons
 _CHANCE = 3.0  # standard errors
-_NOISE = 0.19  # the mean loss that noise alone gives a bright pixel
-_MIMICKED = 0.2  # of the loss beyond that
 LEAST_GAIN = 0.02  # of the loss: many pixels make even a trifle significant
 
 
@@ -55,26 +53,14 @@ def free_losses(data: Measurement, expected: Tensor) -> Tensor:
     return losses
 
 
-def wins(
-    data: Measurement,
-    losses: Tensor,
-    others: Tensor,
-    *,
-    least: float = LEAST_GAIN,
-    wary: bool = False,
-) -> bool:
-    """Whether the first predictions beat the others by more than chance, pixel for pixel.
-
-    Where even the better ones miss by more than the noise, the detector has flaws that no model
-    holds. A wrong object can mimic some, so a `wary` choice asks for a fair share of what is left.
-    """
+def wins(losses: Tensor, others: Tensor, least: float = LEAST_GAIN) -> bool:
+    """Whether the first predictions beat the others by more than chance, pixel for pixel, and by
+    the `least` share of their loss."""
     gains = others - losses
     if len(gains := gains[~gains.isnan()]) < 2:
         return False
     chance = _CHANCE * gains.std() * len(gains) ** 0.5
-    counts = data.unseen[data.unseen >= 0].cpu()
-    unexplained = (losses - _NOISE * counts / (counts + _NOISE)).nansum()
-    return bool(gains.sum() > max(chance, least * others.nansum(), wary * _MIMICKED * unexplained))
+    return bool(gains.sum() > max(chance, least * others.nansum()))
 
 
 def deviances(data: Measurement, expected: Tensor) -> tuple[float, float]:

@@ -2,11 +2,15 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache, reduce
 
+import numpy as np
 import torch
 from torch import Tensor
 
 Shape = tuple[int, ...]
+
+_LEAST_EXPONENT = -25.0  # of a Gaussian's tail: denormal numbers are slow
 
 
 def space_axes(x: Tensor) -> tuple[int, ...]:
@@ -25,8 +29,9 @@ def per_item(values: Tensor, like: Tensor) -> Tensor:
 
 def level_of(magnitude: Tensor) -> Tensor:
     """The magnitude that is typical where each object's energy lies."""
-    squared, axes = magnitude.square(), space_axes(magnitude)
-    return (squared * (magnitude / squared.sum(axes, keepdim=True))).sum(axes)
+    magnitude = magnitude.flatten(1)[:, None]
+    squared = magnitude.square()
+    return torch.bmm(squared / squared.sum(2, keepdim=True), magnitude.mT).flatten()
 
 
 def support_of(x: Tensor) -> Tensor:
@@ -64,7 +69,18 @@ def unitary_fft(x: Tensor, shape: Shape | None = None, inverse: bool = False) ->
 
 def frequencies(size: int) -> Tensor:
     """0, 1, ..., −2, −1."""
-    return (torch.arange(size) + size // 2) % size - size // 2
+    return torch.from_numpy(np.fft.ifftshift(np.arange(size) - size // 2))
+
+
+def squared_frequencies(shape: Shape, units: Sequence[float]) -> Tensor:
+    """|q|² of each pixel in FFT order, where a step along each axis is so many units."""
+    steps = (frequencies(size) * float(unit) for size, unit in zip(shape, units, strict=True))
+    return reduce(lambda grid, step: grid[..., None] + step**2, steps, torch.zeros(()))
+
+
+def profile(x: Tensor, axis: int) -> np.ndarray:
+    """The sums of one array over all its other axes."""
+    return x.sum([other for other in range(x.ndim) if other != axis]).cpu().numpy().astype(float)
 
 
 def low_frequencies(small: Shape, large: Shape) -> tuple[Tensor, ...]:
@@ -75,15 +91,17 @@ def low_frequencies(small: Shape, large: Shape) -> tuple[Tensor, ...]:
 
 def along_axes(x: Tensor, matrices: Sequence[Tensor]) -> Tensor:
     """Multiply each of the last axes by its matrix."""
-    for matrix in reversed(matrices):
-        x = (x @ matrix).movedim(-1, -len(matrices))
+    x = x @ matrices[-1]
+    for axis, matrix in enumerate(matrices[:-1], x.ndim - len(matrices)):
+        sheets = x.reshape(-1, len(matrix), math.prod(x.shape[axis + 1 :]))
+        product = torch.bmm(matrix.T.expand(len(sheets), -1, -1), sheets)
+        x = product.view(*x.shape[:axis], -1, *x.shape[axis + 1 :])
     return x
 
 
 def blurred(x: Tensor, sigma: float) -> Tensor:
     """Convolved with a Gaussian, round the edges."""
-    matrices = {size: circulant(_gaussian(size, sigma).to(x.device)) for size in set(x.shape[1:])}
-    return along_axes(x, [matrices[size] for size in x.shape[1:]])
+    return along_axes(x, [_gaussian(size, sigma, x.device) for size in x.shape[1:]])
 
 
 def windowed(x: Tensor, shape: Shape) -> Tensor:
@@ -92,10 +110,9 @@ def windowed(x: Tensor, shape: Shape) -> Tensor:
     for item in x:
         energy = power(item).sqrt()
         for axis, size in enumerate(shape):
-            profile = energy.movedim(axis, 0).flatten(1).sum(1).cpu()
             # A flat top with steep shoulders centres the object's extent, and not its mass.
-            top = (1 - (frequencies(len(profile)) / (size / 2)) ** 8).clamp(min=0)
-            middle = int((profile.double() @ circulant(top.double())).argmax())
+            top = (1 - (lags(item.shape[axis]) / (size / 2)) ** 8).clip(0)
+            middle = int((profile(energy, axis) @ top).argmax())
             item = item.roll(size // 2 - middle, axis).narrow(axis, 0, size)
         cut.append(item)
     return torch.stack(cut)
@@ -105,7 +122,7 @@ def occupied(x: Tensor) -> tuple[slice, ...]:
     """Indexes the batch to a box with a margin round all its objects, if that halves its size."""
     energy, box = power(x).nan_to_num_(0, 0), []
     for axis in space_axes(x):
-        within = energy.movedim(axis, 1).flatten(2).sum(2).cpu().double().cumsum(1)
+        within = np.cumsum([profile(one, axis - 1) for one in energy], 1)
         first, last = (
             int(end((within < q * within[:, -1:]).sum(1)))
             for end, q in ((min, 0.005), (max, 0.995))
@@ -140,12 +157,18 @@ def unbinned(x: Tensor, factors: Shape, shape: Shape) -> Tensor:
     return resampled(x, shape)
 
 
-def _gaussian(size: int, sigma: float) -> Tensor:
-    kernel = torch.exp(-0.5 * (frequencies(size) / sigma) ** 2)
-    kernel[kernel < 1e-6] = 0  # denormal numbers are slow
-    return kernel / kernel.sum()
+def lags(size: int) -> np.ndarray:
+    """How far apart each two places of a periodic axis are."""
+    apart = abs(np.arange(size)[:, None] - np.arange(size))
+    return np.minimum(apart, size - apart)
 
 
-def circulant(kernel: Tensor) -> Tensor:
-    """The matrix of a circular convolution with a symmetric kernel."""
-    return kernel.repeat(2)[1:].unfold(0, len(kernel), 1).flip(0)
+@lru_cache(6)
+def _gaussian(size: int, sigma: float, device: torch.device) -> Tensor:
+    exponents = _squared_lags(size, device) * (-0.5 / sigma**2)
+    return exponents.clamp_(min=_LEAST_EXPONENT).softmax(0)
+
+
+@lru_cache(6)
+def _squared_lags(size: int, device: torch.device) -> Tensor:
+    return torch.from_numpy(np.square(lags(size), dtype=np.float32)).to(device)

@@ -8,7 +8,7 @@ import torch
 from scipy import special
 from torch import Tensor
 
-from .arrays import Shape, along_axes, circulant, frequencies, per_item
+from .arrays import Shape, along_axes, frequencies, lags, per_item
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,5 +55,5 @@ class Instrument:
 @lru_cache(6)
 def _blurring(size: int, variance: float, dtype: torch.dtype, device: torch.device) -> Tensor:
     """The discrete Gaussian, which has exactly this variance, however small."""
-    kernel = special.ive(frequencies(size).abs().numpy(), variance)
-    return circulant(torch.from_numpy(np.where(kernel > 1e-9, kernel, 0))).to(device, dtype)
+    kernel = special.ive(np.arange(size // 2 + 1), variance)
+    return torch.from_numpy(np.where(kernel > 1e-9, kernel, 0)[lags(size)]).to(device, dtype)

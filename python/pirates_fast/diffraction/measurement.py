@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,6 +15,7 @@ from .arrays import (
     frequencies,
     low_frequencies,
     power,
+    profile,
     real_and_positive,
     unitary_fft,
     windowed,
@@ -111,9 +113,8 @@ class Measurement:
         """How many pixels about zero frequency hold this share of the photons, along each axis."""
         widths, signal = [], (self.counts - self.instrument.background) * self.fitted
         for axis, size in enumerate(self.shape):
-            profile = signal.movedim(axis, 0).flatten(1).sum(1).cpu().clamp(min=0)
-            within = torch.bincount(frequencies(size).abs(), profile).cumsum(0)
-            widths.append(2 * int(torch.searchsorted(within, share * within[-1])))
+            within = np.bincount(frequencies(size).abs(), profile(signal, axis).clip(0)).cumsum()
+            widths.append(2 * int(np.searchsorted(within, share * within[-1])))
         return tuple(widths)
 
     def cropped(self, shape: Shape) -> "Measurement":

@@ -4,18 +4,19 @@ import math
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from .algorithms.multistart import Multistart
 from .algorithms.starts import move_onto, moved
 from .analysis.comparison import aligned
-from .arrays import padded, support_of
+from .arrays import padded, profile, support_of
 from .calibration import Calibration
 from .result import Retrieval
 from .validation.candidates import Candidate
 from .validation.trust import assess
-from .validation.verdict import Verdict, judge
+from .validation.verdict import Verdict
 
 OUT_OF_TIME = "the time limit came before the object was confirmed; allow more time"
 _OUT_OF_ROUNDS = "the rounds ended before rivals were tried under the fitted blur; allow more"
@@ -79,7 +80,7 @@ def _verdict(search: Multistart) -> Verdict:
             else "every start diverged"
         )
         return Verdict(nothing, None, None, 1.0, 1.0, 1.0, reason)
-    verdict = judge(search.pool)
+    verdict = search.verdict
     is_backed = not verdict.failure and search.is_thorough(verdict)
     if is_backed or (verdict.failure and not search.is_cut_short):
         return verdict
@@ -91,9 +92,9 @@ def _in_frame_of(start: Tensor, shape: tuple[int, ...], x: Tensor, *others: Tens
     window = tuple(map(slice, x.shape))
     whole = [padded(one[None], shape)[0] for one in (x, *others)]
     is_twin, shifts = move_onto(whole[0], start)
+    support = support_of(moved(whole[0], is_twin, [0] * x.ndim))
     for axis, size in enumerate(x.shape):
-        lit = support_of(moved(whole[0], is_twin, [0] * x.ndim)).movedim(axis, 0).flatten(1).any(1)
-        if len(places := torch.nonzero(lit)):
+        if len(places := np.flatnonzero(profile(support, axis))):
             first, last = int(places[0]), int(places[-1])
             wanted = (first + shifts[axis] + size // 2) % shape[axis] - size // 2
             shifts[axis] = min(max(wanted, 0), size - 1 - last + first) - first

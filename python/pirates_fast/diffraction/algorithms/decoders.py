@@ -106,7 +106,7 @@ class ObjectModel(ABC):
     def _outputs(self) -> list[Tensor]:
         return [output for decoder in self.decoders for output in decoder().unbind(1)]
 
-    def __call__(self, softness: float) -> tuple[Tensor, Tensor]:
+    def __call__(self, softness: Tensor) -> tuple[Tensor, Tensor]:
         """The objects, and their magnitudes before scaling."""
         outputs = self._outputs()
         for number, offset in enumerate(self._offsets):
@@ -116,7 +116,7 @@ class ObjectModel(ABC):
         return torch.complex(re * scale, im * scale), magnitude
 
     @abstractmethod
-    def combine(self, outputs: list[Tensor], softness: float) -> tuple[Tensor, Tensor, Tensor]:
+    def combine(self, outputs: list[Tensor], softness: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The real part, the imaginary part and the magnitude."""
 
     @abstractmethod
@@ -144,7 +144,7 @@ class MagnitudePhase(ObjectModel):
         (2, Pace(rate=0.07, ratio=0.84, decay=0.011)),
     )
 
-    def combine(self, outputs: list[Tensor], softness: float) -> tuple[Tensor, Tensor, Tensor]:
+    def combine(self, outputs: list[Tensor], softness: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         magnitude = torch.sigmoid(outputs[0] + 4.5 * self._dome)
         re, im = outputs[1:]
         factor = magnitude * (re**2 + im**2 + softness**2).rsqrt()
@@ -162,7 +162,7 @@ class RealImaginary(ObjectModel):
         (1, Pace(rate=0.03, ratio=0.84, decay=0.01)),
     )
 
-    def combine(self, outputs: list[Tensor], softness: float) -> tuple[Tensor, Tensor, Tensor]:
+    def combine(self, outputs: list[Tensor], softness: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         re = functional.softplus(outputs[0] + self._dome, beta=8)
         return re, 0.2 * outputs[1] * torch.tanh(3 * re), re
 

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
 from ...common.devices import seeded
+from ...common.graphs import replayed
 from ...ops.facets_twin import floored
 from ...ops.magnitude import MagnitudeLoss
 from ..arrays import Shape, best_first, blurred, padded, power, space_axes, unitary_fft
@@ -81,31 +83,38 @@ def _descend(
     model: ObjectModel, state: State, data: Measurement, unit: float, plan: Descent
 ) -> Tensor:
     loss = MagnitudeLoss(data.signal.sqrt() / unit, data.fitted)
-    optimiser = torch.optim.AdamW(model.groups(), eps=1e-12, fused=data.device.type != "mps")
+    kind = data.device.type
+    optimiser = torch.optim.AdamW(
+        model.groups(), eps=1e-12, fused=kind != "mps", capturable=kind == "cuda"
+    )
     first = [(group["lr"], group["weight_decay"]) for group in optimiser.param_groups]
     window = (slice(None), *map(slice, data.object_shape))
     dual = torch.zeros(len(model.log_scale), *data.shape, dtype=torch.complex64, device=data.device)
     energy = float(data.signal.sum()) / unit**2 / math.prod(data.object_shape)
-    for step in range(plan.steps):
-        done = (step + 1) / plan.steps
-        fading = min(1, (1 - done) / _SETTLING)
+
+    def advance(fading: float, softness: Tensor, sparsity: Tensor) -> Tensor:
         for group, (rate, decay) in zip(optimiser.param_groups, first, strict=True):
             slowing = 0.1 + 0.9 * fading
             group.update(lr=plan.rate * rate * slowing, weight_decay=decay * fading / slowing)
-
-        x, magnitude = model(between(plan.softness, done))
+        x, magnitude = model(softness)
         periodic = padded(x.detach(), data.shape)
         gradient = loss.loss_and_gradient(dual + periodic)[1]
         keep = (1 - plan.dual_decay) * (0.9 + 0.1 * fading)
         dual.mul_(keep * (1 - plan.dual_step)).add_(gradient, alpha=keep * plan.dual_step / 2)
-        sparsity = 2 * energy * fading * between(plan.sparsity, done)
+        pull = 2 * energy * fading * sparsity / (magnitude.detach() + _FAINT)
         optimiser.zero_grad()
-        torch.autograd.backward(
-            [x, magnitude], [gradient[window], sparsity / (magnitude.detach() + _FAINT)]
-        )
+        torch.autograd.backward([x, magnitude], [gradient[window], pull])
         optimiser.step()
+        return periodic
+
+    shares = [(step + 1) / plan.steps for step in range(plan.steps)]
+    schedule = [[between(ends, done) for ends in (plan.softness, plan.sparsity)] for done in shares]
+    steady = replayed(partial(advance, 1.0), data.device)
+    for done, now in zip(shares, torch.tensor(schedule, device=data.device), strict=True):
+        fading = (1 - done) / _SETTLING
+        periodic = steady(*now) if fading >= 1 else advance(fading, *now)
         state.report(periodic, "DoubleDip", done)
-    return x.detach() * unit
+    return periodic[window] * unit
 
 
 @dataclass(frozen=True)

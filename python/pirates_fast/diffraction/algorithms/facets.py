@@ -7,13 +7,15 @@ minima. As the blur fades the polynomial gains terms, and the worse starts are d
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
 
+from ...common.graphs import replayed
 from ...ops.facets import STEEPEST, FacetsLoss
 from ...ops.facets_twin import faceted
-from ..arrays import Shape, best_first, frequencies, padded, resampled
+from ..arrays import Shape, best_first, frequencies, padded, resampled, squared_frequencies
 from ..measurement import Measurement
 from ..polynomials import legendre, orthonormal, places
 from .batches import binning
@@ -27,6 +29,7 @@ _SIDES = {
 _SHARE = 0.97  # of the photons along each axis, which the generators' grid is made to hold
 _ROOM = 1.15  # the least width of that grid, over the object's
 _FINALISTS = 16  # starts, which fill one vector of the kernel
+_MEMORY = 12  # steps, over which Adam averages the squared gradient
 _CHECKS = 10  # steps between changes of the blur and the rates
 
 
@@ -107,7 +110,7 @@ class _Fit:
                 self._rank + 1
             )[0]
         self._momentum, self._variance = torch.zeros_like(self._rows), torch.zeros_like(self._rows)
-        self._steps = 0
+        self._rates, self._orders = self._rates.to(data.device), self._orders.to(data.device)
 
     def _drawn(self, order: Tensor, pattern: Tensor) -> Tensor:
         """Balls whose phases bend about enough to give the pattern its width."""
@@ -117,8 +120,8 @@ class _Fit:
         planes = torch.cat(
             [_directions(self._planes, rank) @ turns, radii.expand(-1, self._planes, 1)], 2
         )
-        squares = torch.cartesian_prod(*map(frequencies, pattern.shape)).square().sum(1)
-        slope = math.pi * (squares * pattern.flatten() / pattern.sum()).sum().sqrt().nan_to_num()
+        squares = squared_frequencies(pattern.shape, [1] * rank)
+        slope = math.pi * (squares * pattern / pattern.sum()).sum().sqrt().nan_to_num()
         sizes = slope * (0.17 * (order == 2) + 0.025 * (order == 3) + 0.025 * (order == 4))
         terms = torch.randn(own.starts, 1 + 2 * self._has_vector, len(order), generator=random)
         terms[:, 0] *= sizes * torch.rand(own.starts, 1, generator=random)
@@ -151,39 +154,45 @@ class _Fit:
 
     def descend(self, shape: Shape, begin: float, end: float, kept: int) -> None:
         own, device = self._settings, self._rows.device
+        forgetting = 1 / torch.arange(1, _MEMORY + 1, device=device)
         bases = [legendre(side, self._degree) for side in shape]
         loss = FacetsLoss(*self._sampled(shape), bases, own.floor)
         scales = (
             STEEPEST * min(shape) / 2 * torch.tensor([*(2 / n for n in shape), -1], device=device)
         )
-        first = round(begin * own.steps)
+        first, sigma = round(begin * own.steps), math.inf
         for step in range(first, max(first + 1, round(end * own.steps))):
             if (step - first) % _CHECKS == 0:
                 done = step / own.steps
-                loss.blur(self._blur * max(0, 1 - done / 0.6))
+                if sigma:
+                    loss.blur(sigma := self._blur * max(0, 1 - done / 0.6))
+                    advance = partial(self.step, loss, scales)
+                    advance = advance if sigma else replayed(advance, device)
                 grown = self._orders <= 2 + (self._degree - 2) * done / 0.5
-                rates = (self._rates * grown * min(1, max(0.08, 1.3 * (1.35 - done) ** 2))).to(
-                    device
-                )
+                rates = self._rates * grown * min(1, max(0.08, 1.3 * (1.35 - done) ** 2))
                 self._state.report(self._rows[:0], "Facets", done / 1.3)
-            planes, series = self._split(self._rows)
-            values, of_planes, of_series = loss(planes * scales, series)
-            normals, of_planes = planes[..., :-1], of_planes * scales
-            of_planes[..., :-1] -= normals * (of_planes[..., :-1] * normals).sum(2, keepdim=True)
-            of_terms = of_series.flatten(2) @ self._series.T
-            gradient = torch.cat([of_planes.flatten(1), of_terms.flatten(1)], 1)
-            gradient = gradient.div_(values[:, None]).nan_to_num_(0, 0, 0)
-            self._steps += 1
-            self._momentum.lerp_(gradient, 0.1)
-            self._variance.lerp_(gradient.square_(), max(0.08, 1 / self._steps))
-            self._rows.addcdiv_(rates * self._momentum, self._variance.sqrt() + 1e-8, value=-1)
-            normals /= normals.norm(dim=2, keepdim=True)
-            planes[..., -1].clamp_(0.02, 1.3)
+            values = advance(rates, forgetting[min(step, len(forgetting) - 1)])
         best = best_first(values)[: max(kept, own.keep)]
         self._rows, self._momentum, self._variance = (
             x[best] for x in (self._rows, self._momentum, self._variance)
         )
         self._state.report(self.objects(shape, 1), "Facets", end / 1.3)
+
+    def step(self, loss: FacetsLoss, scales: Tensor, rates: Tensor, forgetting: Tensor) -> Tensor:
+        """Descends on the logarithm of each start's loss, and returns those losses."""
+        planes, series = self._split(self._rows)
+        values, of_planes, of_series = loss(planes * scales, series)
+        normals, of_planes = planes[..., :-1], of_planes * scales
+        of_planes[..., :-1] -= normals * (of_planes[..., :-1] * normals).sum(2, keepdim=True)
+        of_terms = of_series.flatten(2) @ self._series.T
+        gradient = torch.cat([of_planes.flatten(1), of_terms.flatten(1)], 1)
+        gradient = gradient.div_(values[:, None]).nan_to_num_(0, 0, 0)
+        self._momentum.lerp_(gradient, 0.1)
+        self._variance.lerp_(gradient.square_(), forgetting)
+        self._rows.addcdiv_(rates * self._momentum, self._variance.sqrt() + 1e-8, value=-1)
+        normals /= normals.norm(dim=2, keepdim=True)
+        planes[..., -1].clamp_(0.02, 1.3)
+        return values
 
     def objects(self, shape: Shape, count: int) -> Tensor:
         """The best, periodic on the whole pattern's grid, and on any scale."""

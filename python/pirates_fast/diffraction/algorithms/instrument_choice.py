@@ -125,9 +125,7 @@ def useful_terms(
     before = free_losses(data, data.instrument(sharp))
     trials = {term: refitted(data, sharp, {term}) for term in unknown}
     return {
-        term
-        for term, own in trials.items()
-        if wins(free_losses(data, own(sharp)), before, least)
+        term for term, own in trials.items() if wins(free_losses(data, own(sharp)), before, least)
     }
 
 

@@ -98,7 +98,9 @@ class Multistart:
         self._data = _working_part(whole) if all(hasattr(f, "resumed") for f in fits) else whole
         self._untried = {own.family for own in self._recipes}
         self._calibrated: Candidate | None = None
+        self._judged: tuple[list[Candidate], Verdict] | None = None
         self._latest: Iterate | None = None
+        self._distinct: list[Candidate] = []
         self._number, self._ticks, self._total = 0, 0, 1
         self.pool: list[Candidate] = []
         self.rounds, self.is_cut_short = 1, False
@@ -126,6 +128,13 @@ class Multistart:
             self._number += 1
             self._finish()
         self._progress(self._ticks + 1, self._ticks + 1, "done")
+
+    @property
+    def verdict(self) -> Verdict:
+        """On the pool, which must not be empty."""
+        if not self._judged or self._judged[0] is not self.pool:
+            self._judged = self.pool, judge(self.pool)
+        return self._judged[1]
 
     def is_thorough(self, verdict: Verdict) -> bool:
         """Starts that share a bias agree on wrong objects. So every family of recipes must have had
@@ -207,12 +216,26 @@ class Multistart:
     def _suffices(self) -> bool:
         if not self._is_settled():
             return False
-        verdict = judge(self.pool)
-        return not verdict.failure and self.is_thorough(verdict)
+        self._merge_rivals()
+        return not self.verdict.failure and self.is_thorough(self.verdict)
+
+    def _merge_rivals(self) -> None:
+        """Two models can make one object look like two. A rival must differ under the leader's."""
+        while (rival := self.verdict.rival) in self.pool and self.pool[0].is_plain:
+            best = self.pool[0]
+            if getattr(rival.fit, "penalty", None) == best.fit.penalty or rival in self._distinct:
+                return
+            (again,) = resumed(
+                [replace(rival, fit=best.fit)], rival.x[None], best.data, self._watch
+            )
+            if best.distance(again) > ALIKE:
+                self._distinct.append(rival)
+            else:
+                self.pool = ranked([again if one is rival else one for one in self.pool])
 
     def _finish(self) -> None:
         """Take the best objects from the middle of a large pattern on to all of it."""
-        leaders, rival = self._leaders(), judge(self.pool).rival
+        leaders, rival = self._leaders(), self.verdict.rival
         leaders += [rival] if rival else []
         x = torch.cat([self._enlarged(one) for one in leaders])
         data = self.whole.under(leaders[0].data.instrument)

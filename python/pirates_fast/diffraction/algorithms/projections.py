@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -13,6 +14,7 @@ from .state import Constraint, State, between
 
 _BURST = 20  # steps between updates of the support, and between uses of a constraint
 _MEMORY = 0.6  # of the earlier images in the one that sets the support
+_SIGMA_STEP = 0.05  # pixels: shrinkwrap's blur narrows by these, so that its matrices serve again
 
 SupportUpdate = Callable[[Tensor, float], Tensor]
 """Maps a running mean of each |object|², and the share of the stage that is done, to supports."""
@@ -26,10 +28,16 @@ class Shrinkwrap:
     thresholds: tuple[float, float] = (0.25, 0.42)  # their range, over the typical magnitude
 
     def __call__(self, image: Tensor, done: float) -> Tensor:
-        smooth, (low, high) = blurred(image, between(self.sigma, done)).sqrt_(), self.thresholds
-        # From the middle of the range outwards, since ranked starts come best first.
-        places = (0.5 + 0.618 * torch.arange(len(image), device=image.device)) % 1
-        return smooth > per_item((low + (high - low) * places) * level_of(smooth), image)
+        sigma = _SIGMA_STEP * max(1, round(between(self.sigma, done) / _SIGMA_STEP))
+        smooth = blurred(image, sigma).sqrt_()
+        thresholds = _spread_over(*self.thresholds, len(image), image.device)
+        return smooth > per_item(thresholds * level_of(smooth), image)
+
+
+@lru_cache(8)
+def _spread_over(low: float, high: float, count: int, device: torch.device) -> Tensor:
+    """From the middle of the range outwards, since ranked starts come best first."""
+    return low + (high - low) * ((0.5 + 0.618 * torch.arange(count, device=device)) % 1)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..arrays import frequencies, padded, power, resampled, unitary_fft
+from ..arrays import frequencies, padded, power, profile, resampled, unitary_fft
 from ..polynomials import carrier
 from .state import State
 
@@ -25,12 +25,9 @@ class StartFrom:
         x = resampled(self.x[None].to(data.device), data.shape)
         x = data.cut(x if data.support is None else within(x, data.support))[0]
         for axis, size in enumerate(data.shape):
-            sums = (
-                a.movedim(axis, 0).flatten(1).sum(1).cpu()
-                for a in (data.signal, data.intensity(x) * data.fitted)
-            )
-            seen, own = (profile @ frequencies(size).float() / profile.sum() for profile in sums)
-            turns = ((seen - own).nan_to_num() * torch.arange(x.shape[axis]) / size).to(x.device)
+            sums = (profile(a, axis) for a in (data.signal, data.intensity(x) * data.fitted))
+            seen, own = (a @ frequencies(size).numpy() / (a.sum() or 1) for a in sums)
+            turns = float(seen - own) * torch.arange(x.shape[axis], device=x.device) / size
             x = (x.movedim(axis, -1) * torch.exp(2j * torch.pi * turns)).movedim(-1, axis)
         return state.with_objects(data.scaled(x)[None])
 

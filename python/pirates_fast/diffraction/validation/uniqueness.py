@@ -2,11 +2,12 @@
 
 import math
 
+import numpy as np
 import torch
 from scipy.ndimage import binary_dilation
 from torch import Tensor
 
-from ..arrays import frequencies, padded, power, unitary_fft
+from ..arrays import padded, power, profile, squared_frequencies, unitary_fft
 from ..measurement import Measurement
 from ..polynomials import carrier
 
@@ -41,11 +42,9 @@ def ambiguity(x: Tensor, support: Tensor) -> str | None:
 
 def hidden_speckles(data: Measurement, support: Tensor) -> float:
     """How many of an object's speckles fit in the largest masked ball about zero frequency."""
-    square = torch.zeros(())
-    for axis, size in enumerate(data.shape):
-        lit = torch.nonzero(support.movedim(axis, 0).flatten(1).any(1))
-        extent = int(lit[-1] - lit[0]) + 1 if len(lit) else 0
-        square = square[..., None] + (frequencies(size) * extent / size) ** 2
+    places = (np.flatnonzero(profile(support, axis)) for axis in range(support.ndim))
+    extents = [lit[-1] - lit[0] + 1 if len(lit) else 0 for lit in places]
+    square = squared_frequencies(data.shape, np.divide(extents, data.shape).tolist())
     radius = float(square[data.measured.cpu()].min().sqrt())
     return math.pi * radius**2 if len(data.shape) == 2 else 4 / 3 * math.pi * radius**3
 

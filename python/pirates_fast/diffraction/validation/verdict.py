@@ -7,6 +7,7 @@ from itertools import chain
 
 import torch
 
+from ..arrays import profile
 from .candidates import Candidate
 from .uniqueness import ambiguity, hidden_speckles, overflows, refocused
 
@@ -114,7 +115,6 @@ def _undersampled_axes(one: Candidate, has_failed: bool) -> list[int]:
     no object was found, the autocorrelation alone must tell."""
     correlation, axes = one.data.autocorrelation, []
     for axis, size in enumerate(one.x.shape):
-        lit = one.support.movedim(axis, 0).flatten(1).any(1)
-        if bool(lit[0] & lit[-1]) and correlation.extent[axis] > size:
+        if profile(one.support, axis)[[0, -1]].all() and correlation.extent[axis] > size:
             axes.append(axis)
     return axes or (correlation.undamped_axes if has_failed else [])

@@ -7,7 +7,7 @@ from scipy.ndimage import gaussian_filter
 
 import pirates_fast as pf
 from flaws import flawed
-from pirates_fast.diffraction.algorithms import multistart
+from pirates_fast.diffraction.algorithms import large_patterns
 from pirates_fast.diffraction.calibration import Calibration
 from pirates_fast.diffraction.validation.held_out import islands
 from pirates_fast.diffraction.validation.trust import assess
@@ -79,8 +79,8 @@ def test_modes_and_prtf_of_starts_that_agree_only_on_coarse_detail():
 
 @pytest.mark.parametrize(("method", "error"), [("auto", 0.06), ("hes", 0.2)])
 def test_large_patterns_are_solved_on_their_middle_first(monkeypatch, method, error):
-    monkeypatch.setattr(multistart, "LARGE", 128**2)
-    monkeypatch.setattr(multistart, "_WORKING_PIXELS", 128**2)
+    monkeypatch.setattr(large_patterns, "LARGE", 128**2)
+    monkeypatch.setattr(large_patterns, "_WORKING_PIXELS", 128**2)
     result = pf.retrieve(
         np.random.default_rng(0).poisson(mean_counts(MADE.truth, (192, 192))), method
     )

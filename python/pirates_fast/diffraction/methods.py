@@ -21,11 +21,11 @@ def _search(*algorithms: Stage, starts: int = 8, widening: float = 1.0) -> OnCor
     return OnCore([Together(chains), Keep(4)], widening)
 
 
-def _is_flat(data: Measurement) -> bool:
+def _is_2d(data: Measurement) -> bool:
     return len(data.shape) == 2
 
 
-def _is_solid(data: Measurement) -> bool:
+def _is_3d(data: Measurement) -> bool:
     return len(data.shape) == 3
 
 
@@ -33,14 +33,14 @@ def _is_symmetric(data: Measurement) -> bool:
     return data.positive or bool(data.centre)
 
 
-def _is_flat_and_symmetric(data: Measurement) -> bool:
-    return _is_flat(data) and _is_symmetric(data)
+def _is_2d_and_symmetric(data: Measurement) -> bool:
+    return _is_2d(data) and _is_symmetric(data)
 
 
 def _is_small_and_symmetric(data: Measurement) -> bool:
     """Decoders are too slow to try unasked on more, and take no constraints."""
     is_free = data.support is None and not data.positive
-    return is_free and bool(data.centre) and _is_flat(data) and data.counts.numel() <= 256**2
+    return is_free and bool(data.centre) and _is_2d(data) and data.counts.numel() <= 256**2
 
 
 _HIO = HIO(1500, Shrinkwrap(sigma=(2.5, 0.8), thresholds=(0.22, 0.45)), beta=0.6)
@@ -58,22 +58,25 @@ _HASTY = _search(_HASTY_HIO, _HASTY_RAAR, starts=4, widening=2 / 3)
 _REAL = Positive([_search(_SOFT_HIO, _RAAR, starts=2, widening=2 / 3)])
 _REAL_FACETS = Positive([Facets(starts=32, radius=(0.3, 0.85), vortex_rate=0.02)])
 _SLOW_CRYSTAL = replace(CRYSTAL, steps=900, haste=1.0)
+_LOOSENED = [Recipe([], [TEXTURED]), Recipe([OnCore([Average()], widening=1.5)], [TEXTURED])]
 _AUTO = [
     # One of each family, briefly.
-    Recipe([_search(_HIO, _RAAR, starts=6)], [CRYSTAL], "shrinkwrap", _is_flat),
-    Recipe([_HASTY], [replace(CRYSTAL, haste=3.0)], "shrinkwrap", _is_solid),
+    Recipe([_search(_HIO, _RAAR, starts=6)], [CRYSTAL], "shrinkwrap", _is_2d, sequels=_LOOSENED),
+    Recipe([_HASTY], [replace(CRYSTAL, haste=3.0)], "shrinkwrap", _is_3d, sequels=_LOOSENED),
     Recipe([Facets()], [STRAINED], "facets"),
     Recipe([_REAL_FACETS], [POSITIVE], "real facets", _is_symmetric),
     Recipe([_REAL], [POSITIVE, CELL], "real", _is_symmetric),
-    Recipe([OnCore([_HASTY, Average(100)], widening=2 / 3)], [TEXTURED], "textured"),
+    Recipe(
+        [OnCore([_HASTY, Average(100)], widening=2 / 3)], [TEXTURED], "textured", sequels=_LOOSENED
+    ),
     # Then ever more thoroughly.
     Recipe([Facets(starts=192, steps=300, widening=1.5, degree=(10, 8))], [STRAINED], "facets"),
-    Recipe([_search(_HIO, _RAAR)], [_SLOW_CRYSTAL, TEXTURED], "shrinkwrap"),
+    Recipe([_search(_HIO, _RAAR)], [_SLOW_CRYSTAL, TEXTURED], "shrinkwrap", sequels=_LOOSENED),
     Recipe(
         [Positive([_search(_SOFT_HIO, _HIO, _RAAR)])],
         [POSITIVE, CELL],
         "real",
-        _is_flat_and_symmetric,
+        _is_2d_and_symmetric,
     ),
     Recipe([Facets(starts=128, vortices=True)], [STRAINED], "facets"),
     Recipe([Facets(keep=2)], [STRAINED], "facets", blur=0.7),
@@ -82,13 +85,15 @@ _AUTO = [
         [OnCore([_search(_SOFT_HIO, _HIO, starts=6, widening=1.5), Average()], 1.5)],
         [replace(TEXTURED, steps=1600)],
         "textured",
-        _is_flat,
+        _is_2d,
+        sequels=_LOOSENED,
     ),
     Recipe([DoubleDip(RealImaginary)], [CELL], "real", _is_small_and_symmetric),
     Recipe(
         [_search(_SLOW_HIO, _SLOW_RAAR, starts=6)],
         [_SLOW_CRYSTAL, CRYSTAL.resumed(), TEXTURED],
         "shrinkwrap",
+        sequels=_LOOSENED,
     ),
 ]
 _DOUBLE_DIP = [
@@ -96,11 +101,11 @@ _DOUBLE_DIP = [
     Recipe([DoubleDip()], family="decoders"),
 ]
 _POLISH: list[Stage] = [
-    RAAR(4000, Shrinkwrap((0.8, 0.5), (0.25, 0.45)), beta=(0.995, 0.7)),
+    RAAR(4000, Shrinkwrap(sigma=(0.8, 0.5), thresholds=(0.25, 0.45)), beta=(0.995, 0.7)),
     ER(20),
     Keep(4),
 ]
-_SETTLE = [ER(20, Shrinkwrap((0.5, 0.5), (0.3, 0.4)))]
+_SETTLE = [ER(20, Shrinkwrap(sigma=(0.5, 0.5), thresholds=(0.3, 0.4)))]
 METHODS = {
     "auto": _AUTO,
     "double-dip": _DOUBLE_DIP,

@@ -81,7 +81,7 @@ def _verdict(search: Multistart) -> Verdict:
         )
         return Verdict(nothing, None, None, 1.0, 1.0, 1.0, reason)
     verdict = search.verdict
-    is_backed = not verdict.failure and search.is_thorough(verdict)
+    is_backed = not verdict.failure and search.is_thorough
     if is_backed or (verdict.failure and not search.is_cut_short):
         return verdict
     return replace(verdict, failure=OUT_OF_TIME if search.is_cut_short else _OUT_OF_ROUNDS)

@@ -17,10 +17,11 @@ from ..common.errors import INTERRUPTED, MAX_SEED, InputError, Interrupted, requ
 from ..common.progress import Progress, silent
 from .algorithms.following import following
 from .algorithms.instrument_fit import MOST_VARIANCE
-from .algorithms.multistart import Multistart, OutOfTimeError
+from .algorithms.multistart import Multistart
 from .algorithms.recipes import Recipe, as_recipes
 from .algorithms.starts import StartFrom
 from .algorithms.state import Iterate, Stage
+from .algorithms.tasks import OutOfTimeError
 from .analysis.resampling import on_voxels_of
 from .calibration import Calibration
 from .methods import recipes_of

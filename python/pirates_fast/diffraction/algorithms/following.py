@@ -13,7 +13,7 @@ from ..arrays import best_first, occupied, power
 from ..polynomials import places, powers
 from .object_models import CRYSTAL, STRAINED
 from .recipes import Recipe
-from .starts import Restrained, StartFrom
+from .starts import ScaledStrain, StartFrom
 from .state import Stage, State
 
 _FACTORS = 1.0, 1.3, 2.0, 0.6, -0.6  # of the start's strain
@@ -57,7 +57,7 @@ class Bend:
 def following(start: Tensor, like: Recipe) -> Recipe:
     """Copies of the start, with its strain scaled, are bent; the best are bent more finely, and
     fitted as in another recipe."""
-    search: list[Stage] = [StartFrom(start), Restrained(_FACTORS), Bend(20), Bend(40, 6, 0.25)]
+    search: list[Stage] = [StartFrom(start), ScaledStrain(_FACTORS), Bend(20), Bend(40, 6, 0.25)]
     is_crystal = any(getattr(fit, "kind", None) == CRYSTAL.kind for fit in like.fits)
     return Recipe(search, [STRAINED] if is_crystal else like.fits, like.family)
 

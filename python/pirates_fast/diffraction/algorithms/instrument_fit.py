@@ -4,9 +4,10 @@ from collections.abc import Set
 from dataclasses import replace
 
 import torch
+from scipy import optimize
 from torch import Tensor
 
-from ..arrays import frequencies
+from ..arrays import squared_frequencies
 from ..instrument import Instrument
 from ..measurement import Measurement
 
@@ -50,19 +51,15 @@ def refitted(data: Measurement, sharp: Tensor, terms: Set[str], muting: float = 
 
 
 def _bounded_step(design: Tensor, wanted: Tensor, limits: list[tuple[float, float]]) -> list[float]:
-    """Least squares within limits. The unknowns are so few that every choice of those held at a
-    limit can be tried, which spares a command the slow import of scipy.optimize."""
-    norms = design.norm(dim=0).clamp(min=1e-150)
-    bounds = torch.tensor(limits, dtype=torch.float64).T
-    low, high = bounds * norms
-    scaled, eye = design / norms, torch.eye(len(limits), dtype=torch.float64)
-    normal, pull = scaled.T @ scaled + 1e-12 * eye, scaled.T @ wanted
-    sides = torch.cartesian_prod(*[torch.tensor([0, -1, 1])] * len(limits))
-    held = torch.where(sides < 0, low, high).nan_to_num(0, 0, 0)
-    systems = torch.where(sides[..., None] == 0, normal, eye)
-    steps = torch.linalg.solve(systems, torch.where(sides == 0, pull, held)).clamp(low, high)
-    costs = ((steps @ normal - 2 * pull) * steps).sum(1)
-    return (steps[costs.argmin()] / norms).clamp(*bounds).tolist()
+    low, high = torch.tensor(limits, dtype=torch.float64).T
+    norms = design.norm(dim=0)
+    free = (high > low) & (norms > 0)
+    square = torch.linalg.qr(torch.cat([design[:, free] / norms[free], wanted[:, None]], 1), "r")[1]
+    bounds = [(limit * norms)[free].numpy() for limit in (low, high)]
+    found = optimize.lsq_linear(square[:, :-1].numpy(), square[:, -1].numpy(), bounds, "bvls").x
+    steps = torch.zeros_like(low)
+    steps[free] = torch.from_numpy(found) / norms[free]
+    return steps.tolist()
 
 
 def _flux(data: Measurement, blurred: Tensor) -> Tensor:
@@ -73,10 +70,8 @@ def _flux(data: Measurement, blurred: Tensor) -> Tensor:
     before = own.exposure(blurred).expand(len(blurred), 1, 1)
     model, seen = blurred * before, data.counts - own.background
     weights = data.fitted / (1 + own.background + (model + (seen - model).abs()) / _WELL_LIT)
-    squares = sum(
-        ((frequencies(n) / n) ** 2).view(-1, *[1] * k) for k, n in enumerate(data.shape[::-1])
-    )
-    shell = (_SHELLS * torch.as_tensor(squares).sqrt()).long().flatten(1)
+    squares = squared_frequencies(data.shape, [1 / n for n in data.shape])
+    shell = (_SHELLS * squares.sqrt()).long().flatten(1)
     seen, model = (
         torch.zeros(len(x), _SHELLS).scatter_add_(1, shell, (weights * x).flatten(1).cpu())
         for x in (seen, model)

@@ -27,6 +27,7 @@ class Recipe:
     suits: Callable[[Measurement], bool] | None = None  # by default, every pattern
     independent: bool = True  # whether its starts can confirm each other
     blur: float = 0.0  # the σ in pixels that it assumes, while none is known
+    sequels: Sequence["Recipe"] = ()  # take on its objects if they lead, but are no even crystals
 
     def assumed(self, data: Measurement) -> Measurement:
         if not self.blur or any(data.instrument.variances):
@@ -56,6 +57,13 @@ def fitted(state: State, fit: Stage | None, starts: Sequence[tuple[int, int]]) -
     state = chained([fit], state) if fit else state
     pairs = zip(state.windowed().detach(), starts, strict=False)
     return [Candidate(x, state.data, start, fit) for x, start in pairs]
+
+
+def continued(candidates: Sequence[Candidate], sequel: Recipe, watch: Watch) -> list[Candidate]:
+    """By a recipe whose stages keep their batch in order."""
+    x, starts = torch.stack([one.x for one in candidates]), [one.start for one in candidates]
+    state = chained(sequel.search, State(candidates[0].data, x, torch.Generator(), watch))
+    return [one for fit in sequel.endings for one in fitted(state, fit, starts)]
 
 
 def resumed(

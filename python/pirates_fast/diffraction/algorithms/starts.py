@@ -33,7 +33,7 @@ class StartFrom:
 
 
 @dataclass(frozen=True)
-class Restrained:
+class ScaledStrain:
     """Copies of the first object, with its smooth phase multiplied by each of these factors."""
 
     factors: tuple[float, ...] = (1.0, 1.15, 0.85, 1.35, 1.6, 0.6, 2.0, 0.3)

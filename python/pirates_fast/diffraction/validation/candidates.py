@@ -16,7 +16,7 @@ from .held_out import LEAST_GAIN, free_losses, wins
 
 _EVEN = 0.08  # the relative scatter of a crystal's magnitude, away from its surface
 _FEWEST_VOXELS, _LEAST_INTERIOR = 20, 0.05  # of an interior; its share of the support
-_PLAIN_LEAD = 0.1  # of the loss: a freer model gains up to half that from a detector's flaws alone
+_PLAIN_LEAD = 0.1  # of the loss: a freer model gains half that from a detector's flaws alone
 _BY_FREEDOM = "positive", "cell", "crystal", "textured"
 
 
@@ -39,6 +39,11 @@ class Candidate:
     @cached_property
     def losses(self) -> Tensor:
         return free_losses(self.data, self.data.expected(self.x))
+
+    @cached_property
+    def loss(self) -> float:
+        """Their mean, which is infinite if the object has diverged."""
+        return float(self.losses.nanmean().nan_to_num(torch.inf))
 
     @cached_property
     def support(self) -> Tensor:

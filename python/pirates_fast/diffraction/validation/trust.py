@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from ..analysis.comparison import aligned
-from ..arrays import frequencies, occupied
+from ..arrays import occupied, squared_frequencies
 from ..measurement import Measurement
 from ..pattern import Pattern
 from ..trust import Trust
@@ -44,9 +44,7 @@ def assess(
 
 def _transfer(data: Measurement, mean: Tensor, sizes: list[float]) -> tuple[np.ndarray, np.ndarray]:
     """In each shell, the mean object's amplitudes over the measured ones, where those are not 0."""
-    square = torch.zeros(())
-    for count, size in zip(data.shape, sizes, strict=True):
-        square = square[..., None] + (frequencies(count) / (count * size)) ** 2
+    square = squared_frequencies(data.shape, (1 / np.multiply(data.shape, sizes)).tolist())
     highest, measured = 0.5 / max(sizes), (data.counts * data.fitted).cpu() > 0
     shell = (square.sqrt_() * (_SHELLS / highest)).long().clamp_(max=_SHELLS)[measured]
     model, counts = (

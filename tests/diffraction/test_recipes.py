@@ -47,7 +47,7 @@ def test_generators_keep_to_a_known_support():
 def test_a_time_limit_never_loosens_the_verdict(monkeypatch, ticks):
     """On a clock that ticks at each look. The uneven object needs every family's turn."""
     clock = itertools.count()
-    for module in "retrieval", "algorithms.multistart":
+    for module in "retrieval", "algorithms.tasks":
         fake = type("Time", (), {"time": staticmethod(lambda: next(clock))})
         monkeypatch.setattr(f"pirates_fast.diffraction.{module}.time", fake)
     result = pf.retrieve(UNEVEN.data, time_limit=ticks + 0.5)

@@ -55,6 +55,7 @@ _SLOW_RAAR = RAAR(4000, Shrinkwrap(thresholds=(0.27, 0.55)))
 _HASTY_HIO, _HASTY_RAAR = replace(_HIO, steps=400), replace(_RAAR, steps=600)
 
 _HASTY = _search(_HASTY_HIO, _HASTY_RAAR, starts=4, widening=2 / 3)
+_HASTY_MEAN = OnCore([_HASTY, Average(100)], widening=2 / 3)
 _REAL = Positive([_search(_SOFT_HIO, _RAAR, starts=2, widening=2 / 3)])
 _REAL_FACETS = Positive([Facets(starts=32, radius=(0.3, 0.85), vortex_rate=0.02)])
 _SLOW_CRYSTAL = replace(CRYSTAL, steps=900, haste=1.0)
@@ -66,10 +67,9 @@ _AUTO = [
     Recipe([Facets()], [STRAINED], "facets"),
     Recipe([_REAL_FACETS], [POSITIVE], "real facets", _is_symmetric),
     Recipe([_REAL], [POSITIVE, CELL], "real", _is_symmetric),
-    Recipe(
-        [OnCore([_HASTY, Average(100)], widening=2 / 3)], [TEXTURED], "textured", sequels=_LOOSENED
-    ),
+    Recipe([_HASTY_MEAN], [TEXTURED], "textured", sequels=_LOOSENED),
     # Then ever more thoroughly.
+    Recipe([_HASTY], [CRYSTAL], "shrinkwrap", _is_3d, sequels=_LOOSENED),
     Recipe([Facets(starts=192, steps=300, widening=1.5, degree=(10, 8))], [STRAINED], "facets"),
     Recipe([_search(_HIO, _RAAR)], [_SLOW_CRYSTAL, TEXTURED], "shrinkwrap", sequels=_LOOSENED),
     Recipe(

@@ -59,6 +59,7 @@ _HASTY_MEAN = OnCore([_HASTY, Average(100)], widening=2 / 3)
 _REAL = Positive([_search(_SOFT_HIO, _RAAR, starts=2, widening=2 / 3)])
 _REAL_FACETS = Positive([Facets(starts=32, radius=(0.3, 0.85), vortex_rate=0.02)])
 _SLOW_CRYSTAL = replace(CRYSTAL, steps=900, haste=1.0)
+_SLOW_STRAINED = replace(STRAINED, steps=900, begin=0.4)
 _LOOSENED = [Recipe([], [TEXTURED]), Recipe([OnCore([Average()], widening=1.5)], [TEXTURED])]
 _AUTO = [
     # One of each family, briefly.
@@ -70,7 +71,9 @@ _AUTO = [
     Recipe([_HASTY_MEAN], [TEXTURED], "textured", sequels=_LOOSENED),
     # Then ever more thoroughly.
     Recipe([_HASTY], [CRYSTAL], "shrinkwrap", _is_3d, sequels=_LOOSENED),
-    Recipe([Facets(starts=192, steps=300, widening=1.5, degree=(10, 8))], [STRAINED], "facets"),
+    Recipe(
+        [Facets(starts=192, steps=300, widening=1.5, degree=(10, 8))], [_SLOW_STRAINED], "facets"
+    ),
     Recipe([_search(_HIO, _RAAR)], [_SLOW_CRYSTAL, TEXTURED], "shrinkwrap", sequels=_LOOSENED),
     Recipe(
         [Positive([_search(_SOFT_HIO, _HIO, _RAAR)])],

@@ -13,6 +13,7 @@ from .algorithms.starts import move_onto, moved
 from .analysis.comparison import aligned
 from .arrays import padded, profile, support_of
 from .calibration import Calibration
+from .measurement import Measurement
 from .result import Retrieval
 from .validation.candidates import Candidate
 from .validation.trust import assess
@@ -23,23 +24,26 @@ _OUT_OF_ROUNDS = "the rounds ended before rivals were tried under the fitted blu
 
 
 def outcome(
-    search: Multistart, calibration: Calibration, start: Tensor | None, settings: dict[str, Any]
+    search: Multistart,
+    data: Measurement,
+    calibration: Calibration,
+    start: Tensor | None,
+    settings: dict[str, Any],
 ) -> Retrieval:
     verdict = _verdict(search)
     best, pattern = verdict.best, calibration.pattern
-    data, instrument = best.data, best.data.instrument
+    data = data.under(instrument := best.data.instrument)
     others = dict.fromkeys(
         one for one in (verdict.nearest, *search.pool) if one and one.start != best.start
     )
-    trust, mode, spread = assess(data, [best.x, *(one.x for one in others)], pattern)
-    x = best.x.nan_to_num()
+    x, *rest = (one.on_voxels_of(data).nan_to_num() for one in (best, *others))
+    trust, mode, spread = assess(data, [x, *rest], pattern)
     if start is not None and data.support is None:
         x, mode, spread = _in_frame_of(start.to(x.device), data.shape, x, mode, spread)
     rival = None
     if verdict.rival:
-        rival = calibration.restored(
-            torch.from_numpy(aligned(verdict.rival.x.cpu().numpy(), x.cpu().numpy())).to(x)
-        )
+        pair = (one.cpu().numpy() for one in (verdict.rival.on_voxels_of(data), x))
+        rival = calibration.restored(torch.from_numpy(aligned(*pair)))
     flux = instrument.exposure(data.counts).flatten()
     return Retrieval(
         object=calibration.restored(x),

@@ -3,9 +3,7 @@
 from dataclasses import replace
 
 import torch
-from torch import Tensor
 
-from ..arrays import padded, resampled
 from ..measurement import Measurement
 from ..validation.candidates import Candidate
 from .batches import core_shape
@@ -33,14 +31,9 @@ def working_part(data: Measurement) -> Measurement:
     return data.cropped(tuple(min(n, max(core, 16 * round(share * n / 16))) for n, core in sizes))
 
 
-def enlarged(one: Candidate, whole: Measurement) -> Tensor:
-    """Its object in the whole pattern's voxels."""
-    return whole.cut(resampled(padded(one.x[None], one.data.shape), whole.shape))[0]
-
-
 def finished(candidates: list[Candidate], whole: Measurement, watch: Watch) -> list[Candidate]:
     """Fitted on to the whole pattern, by the first's model and under its instrument."""
-    best, x = candidates[0], torch.stack([enlarged(one, whole) for one in candidates])
+    best, x = candidates[0], torch.stack([one.on_voxels_of(whole) for one in candidates])
     instrument = best.data.instrument
     if instrument.parasites is not None:
         rows = with_whole_rows(instrument.parasites, best.data.shape, whole.shape)

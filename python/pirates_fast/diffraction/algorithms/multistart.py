@@ -18,7 +18,7 @@ from ..measurement import Measurement
 from ..validation.candidates import Candidate, ranked
 from ..validation.verdict import ALIKE, Verdict, judge, nearest_start
 from .instrument_choice import calibrated
-from .large_patterns import enlarged, finished, is_large, working_part
+from .large_patterns import finished, is_large, working_part
 from .maximum_likelihood import MaximumLikelihood
 from .recipes import Recipe, continued, resumed
 from .state import Iterate, Watch
@@ -109,7 +109,7 @@ class Multistart:
         if self.pool and self.pool[0].data.shape != whole.shape:
             data, self._losses = whole.under(self._data.instrument), {}
             self.pool = ranked(
-                [replace(one, x=enlarged(one, whole), data=data) for one in self.pool[:PAIR]]
+                [replace(one, x=one.on_voxels_of(whole), data=data) for one in self.pool[:PAIR]]
             )
         elif not self.pool and self._latest is not None:
             grid = whole.cropped(self._latest.grid)

@@ -10,7 +10,7 @@ from scipy import ndimage
 from torch import Tensor
 
 from ..analysis.comparison import distance
-from ..arrays import made_real, occupied, support_of
+from ..arrays import made_real, occupied, padded, resampled, support_of
 from ..measurement import Measurement
 from .held_out import LEAST_GAIN, free_losses, wins
 
@@ -79,6 +79,12 @@ class Candidate:
             return False, False, 0
         place = self.kind != "crystal" if self.is_even else _BY_FREEDOM.index(self.kind)
         return not self.is_even, any(self.data.instrument.variances), place
+
+    def on_voxels_of(self, data: Measurement) -> Tensor:
+        """The object for a wider or narrower part of its pattern."""
+        if data.shape == self.data.shape:
+            return self.x
+        return data.cut(resampled(padded(self.x[None], self.data.shape), data.shape))[0]
 
     def beats(self, other: "Candidate") -> bool:
         is_freer = other.is_plain and not self.is_plain

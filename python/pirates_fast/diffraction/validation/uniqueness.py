@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ..arrays import padded, power, profile, squared_frequencies, unitary_fft
 from ..measurement import Measurement
+from ..overflow import rim
 from ..polynomials import carrier
 
 _FEWEST_PIXELS = 5
@@ -61,10 +62,10 @@ def refocused(data: Measurement, x: Tensor) -> list[Tensor]:
 
 
 def overflows(data: Measurement, x: Tensor, support: Tensor) -> bool:
-    """Whether the pattern is bright at its edges because the phase turns nearly too fast for the
+    """Whether the model is bright at its edges because the phase turns nearly too fast for the
     voxels. Where it turns faster still, the object was not measured."""
-    inner = data.cropped(tuple(n - 2 * (n // 16) for n in data.shape))
-    if inner.counts.sum() > (1 - _MOST_AT_EDGE) * data.counts.sum():
+    model = data.intensity(x).cpu()
+    if (model * rim(data.shape)).sum() < _MOST_AT_EDGE * model.sum():
         return False
     turns = torch.stack([(x.roll(1, axis) * x.conj()).angle().abs() for axis in range(x.ndim)])
     energy = power(x) * support

@@ -13,7 +13,6 @@ from .algorithms.starts import move_onto, moved
 from .analysis.comparison import aligned
 from .arrays import padded, profile, support_of
 from .calibration import Calibration
-from .measurement import Measurement
 from .result import Retrieval
 from .validation.candidates import Candidate
 from .validation.trust import assess
@@ -24,15 +23,11 @@ _OUT_OF_ROUNDS = "the rounds ended before rivals were tried under the fitted blu
 
 
 def outcome(
-    search: Multistart,
-    data: Measurement,
-    calibration: Calibration,
-    start: Tensor | None,
-    settings: dict[str, Any],
+    search: Multistart, calibration: Calibration, start: Tensor | None, settings: dict[str, Any]
 ) -> Retrieval:
     verdict = _verdict(search)
     best, pattern = verdict.best, calibration.pattern
-    data = data.under(instrument := best.data.instrument)
+    data = search.whole.under(instrument := best.data.instrument)
     others = dict.fromkeys(
         one for one in (verdict.nearest, *search.pool) if one and one.start != best.start
     )

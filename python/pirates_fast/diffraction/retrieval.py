@@ -17,7 +17,6 @@ from ..common.errors import INTERRUPTED, MAX_SEED, InputError, Interrupted, requ
 from ..common.progress import Progress, silent
 from .algorithms.following import following
 from .algorithms.instrument_fit import MOST_VARIANCE
-from .algorithms.large_patterns import is_large
 from .algorithms.multistart import Multistart
 from .algorithms.recipes import Recipe, as_recipes
 from .algorithms.starts import StartFrom
@@ -27,7 +26,6 @@ from .analysis.resampling import on_voxels_of
 from .calibration import Calibration
 from .methods import recipes_of
 from .outcome import OUT_OF_TIME, outcome
-from .overflow import extended
 from .pattern import Pattern
 from .result import Retrieval
 
@@ -106,10 +104,8 @@ def retrieve(
     unknown = {"background"} | ({"blur"} if blur is None else set())
     unknown |= {"flux"} if len(pattern.shape) == 3 and pattern.monitor is None else set()
 
-    searched_data = extended(data) if settings["method"] == "auto" and not is_large(data) else data
-
     def searched(recipes: Sequence[Recipe], rounds: int) -> Retrieval:
-        search = Multistart(searched_data, recipes, unknown, deadline, progress, callback)
+        search = Multistart(data, recipes, unknown, deadline, progress, callback)
         with torch.autocast(data.device.type, enabled=False):
             try:
                 search.run(rounds, index(seed), executor)
@@ -119,9 +115,9 @@ def retrieve(
                 search.salvage()
                 if not search.pool:
                     raise
-                result = outcome(search, data, calibration, first, settings)
+                result = outcome(search, calibration, first, settings)
                 raise Interrupted(_failed(result, INTERRUPTED)) from None
-            return outcome(search, data, calibration, first, settings)
+            return outcome(search, calibration, first, settings)
 
     if isinstance(start, Retrieval) and start.converged and settings["method"] == "auto":
         followed = searched([replace(recipes[0], independent=True)], 1)

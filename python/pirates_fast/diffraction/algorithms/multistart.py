@@ -15,13 +15,15 @@ from ...common.errors import InputError
 from ...common.progress import Progress
 from ..arrays import padded, resampled
 from ..measurement import Measurement
+from ..overflow import extended
 from ..validation.candidates import Candidate, ranked
+from ..validation.held_out import wins
 from ..validation.verdict import ALIKE, Verdict, judge, nearest_start
 from .instrument_choice import calibrated
 from .large_patterns import finished, is_large, working_part
 from .maximum_likelihood import MaximumLikelihood
 from .recipes import Recipe, continued, resumed
-from .state import Iterate, Watch
+from .state import Iterate, Stage, Watch
 from .tasks import PAIR, Outcome, Task, check_time, in_order
 
 _POOL = 10  # candidates that are kept
@@ -52,7 +54,7 @@ class Multistart:
         if not self._recipes:
             raise InputError("none of the recipes suits this pattern")
         fits = [fit for own in self._recipes for fit in own.endings]
-        self._data = working_part(whole) if all(hasattr(f, "resumed") for f in fits) else whole
+        self._data = _searched_grid(whole, fits)
         self._losses: dict[str, float] = {}  # the least of each family, under the present blur
         self._continued: set[tuple[int, int]] = set()
         self._distinct: list[Candidate] = []
@@ -81,10 +83,7 @@ class Multistart:
                 if self._data.instrument is instrument and self._suffices():
                     break
         if self.pool and self._data.shape != self.whole.shape:
-            self._number += 1
-            chosen = [*self._leaders(), *filter(None, [self.verdict.rival])]
-            self.pool = ranked(finished(chosen, self.whole, self._watch))
-            self._calibrated = self.pool[0] if self.pool else None
+            self._finish()
         self._progress(self._ticks + 1, self._ticks + 1, "done")
 
     @property
@@ -219,6 +218,14 @@ class Multistart:
             else:
                 self.pool = ranked([again if one is rival else one for one in self.pool])
 
+    def _finish(self) -> None:
+        """In the pattern's own voxels, unless finer ones predict it better."""
+        self._number += 1
+        chosen = [*self._leaders(), *filter(None, [self.verdict.rival])]
+        pool = ranked(finished(chosen, self.whole, self._watch))
+        if is_large(self.whole) or (pool and not wins(self.pool[0].losses, pool[0].losses)):
+            self.pool, self._calibrated = pool, next(iter(pool), None)
+
     def _watch(self, iterate: Iterate) -> None:
         if len(iterate.objects):
             self._latest = iterate
@@ -230,3 +237,12 @@ class Multistart:
         self._ticks += math.ceil(2 * left * iterate.done / _TICKS)
         self._progress(self._ticks, self._total * _TICKS, f"round {self.rounds}: {iterate.stage}")
         check_time(self._deadline, iterate)
+
+
+def _searched_grid(whole: Measurement, fits: Sequence[Stage | None]) -> Measurement:
+    """Only fits that can be resumed go on from another grid, and only a strain overflows."""
+    if not all(hasattr(fit, "resumed") for fit in fits):
+        return whole
+    if is_large(whole):
+        return working_part(whole)
+    return extended(whole) if any(getattr(fit, "strain_degree", 0) for fit in fits) else whole

@@ -82,26 +82,37 @@ class Measurement:
         known = self.measured | (self.unseen >= 0)
         return Autocorrelation.of(self.counts + self.unseen.clamp(min=0), known)
 
-    def poisson_loss(self, muting: float, x: Tensor | None = None) -> MagnitudeLoss:
-        """The likelihood with `muting` photons added to data and model alike. That biases nothing,
-        and mutes the pixels that are fainter.
+    @cached_property
+    def likelihood(self) -> MagnitudeLoss:
+        """Poisson's, if there is no blur."""
+        return self._poisson_loss(self._levelled_counts(), self.instrument.background)
 
-        Under a blur, it has the likelihood's gradient only near one object x, since the counts are
-        shared out as that would have sent them: a step of Richardson and Lucy's.
+    def likelihood_near(self, x: Tensor, muting: float) -> MagnitudeLoss:
+        """With the gradient of a blurred likelihood near one object, since the counts are shared
+        out as that would have sent them: a step of Richardson and Lucy's.
+
+        `muting` photons are added to data and model alike. That biases nothing, and mutes the
+        pixels that are fainter.
         """
-        own, weights = self.instrument, self.fitted
-        exposure, background = own.exposure(self.counts), own.background + muting
-        counts = ((self.counts - own.background) / exposure + background).clamp_(min=0)
-        if x is not None:
-            sharp = self.intensity(x)
-            ratio = torch.where(self.fitted, counts / (own.blur(sharp) + background), 1)
-            counts = own.blur(ratio) * (sharp + background)
-        if own.flux is not None:
-            weights = weights * exposure
+        own, sharp = self.instrument, self.intensity(x)
+        background = own.background + muting
+        ratio = (self._levelled_counts() + muting).div_(own.blur(sharp).add_(background))
+        counts = own.blur(ratio.masked_fill_(~self.fitted, 1)).mul_(sharp.add_(background))
+        return self._poisson_loss(counts, background)
+
+    def _levelled_counts(self) -> Tensor:
+        """As if every frame had the same flux."""
+        own = self.instrument
+        signal = (self.counts - own.background).div_(own.exposure(self.counts))
+        return signal.add_(own.background).clamp_(min=0)
+
+    def _poisson_loss(self, counts: Tensor, background: float) -> MagnitudeLoss:
+        own = self.instrument
+        weights = self.fitted if own.flux is None else self.fitted * own.exposure(counts)
         return MagnitudeLoss(counts.sqrt_(), weights, poisson=True, background=background)
 
     def blurred_gradient(self, x: Tensor, muting: float) -> Tensor:
-        """That of `poisson_loss` for a batch, exact under a blur."""
+        """That of the muted likelihood for a batch, exact under a blur."""
         own, spectrum = self.instrument, unitary_fft(x, self.shape)
         exposure = own.exposure(self.counts)
         model = own.blur(power(spectrum)).add_(muting).mul_(exposure).add_(own.background)

@@ -160,14 +160,14 @@ class _Fit:
         scales = (
             STEEPEST * min(shape) / 2 * torch.tensor([*(2 / n for n in shape), -1], device=device)
         )
+        plain = partial(self.step, loss, scales)
         first, sigma = round(begin * own.steps), math.inf
         for step in range(first, max(first + 1, round(end * own.steps))):
             if (step - first) % _CHECKS == 0:
                 done = step / own.steps
                 if sigma:
                     loss.blur(sigma := self._blur * max(0, 1 - done / 0.6))
-                    advance = partial(self.step, loss, scales)
-                    advance = advance if sigma else replayed(advance, device)
+                    advance = plain if sigma else replayed(plain, device)
                 grown = self._orders <= 2 + (self._degree - 2) * done / 0.5
                 rates = self._rates * grown * min(1, max(0.08, 1.3 * (1.35 - done) ** 2))
                 self._state.report(self._rows[:0], "Facets", done / 1.3)

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 
 import torch
 from torch import Tensor
 
 from ...ops.descent import PenalisedDescent
 from ...ops.descent_twin import Penalty
+from ...ops.magnitude import BoundMagnitude
 from ..arrays import level_of, made_real, occupied, per_item, power
 from ..instrument import Instrument
 from ..measurement import Measurement
@@ -68,42 +68,52 @@ class MaximumLikelihood:
         steps = round(self.steps / self.haste) if is_bright else self.steps
         box, first = occupied(x), round(self.begin * steps)
         inside = None if data.support is None else data.support[box[1:]]
-        is_real, bend = data.positive or self.positive, None
-        if (is_real or self.penalty.imaginary) and any(data.centre):
-            bend = data.ramp(x)[box[1:]]
-        elif self.strain_degree and not is_real:
-            bend = (1j * torch.stack([carrier(one, self.strain_degree) for one in x[box]])).exp()
+        is_real, bend = data.positive or self.positive, self._bend(data, x, box)
         descent = PenalisedDescent(made_real(x[box] if bend is None else x[box] * bend.conj()))
+        now = descent.x if bend is None else (descent.x * bend).contiguous()
+        unbend = None if bend is None else bend.conj().resolve_conj()
         interval = max(1, steps // _UPDATES // (3 if self.refit else 1))
+        likelihood = _Likelihood(data, now)
         for step in range(first, steps):
-            done, now = step / steps, descent.x if bend is None else descent.x * bend
+            done = step / steps
             photons = between(self.photons, done)
             if (step - first) % interval == 0:
                 state.report(now, "MaximumLikelihood", done)
-                level = level_of(power(now).sqrt())
-                typical = float(level.nanmedian().nan_to_num())
+                level = level_of(power(now).sqrt_())
+                typical = float(level.nanmedian())
                 muting = max(_LEAST_MUTING, self.muting * typical**2 / photons)
                 if self.refit:
                     data = data.under(self.refit(data, now[0], muting))
-                likelihood = _likelihood_gradient(data, now, muting)
-            gradient = likelihood(now)
+                likelihood.update(data, muting)
+            gradient = likelihood.gradient()
             if self.extra:
                 gradient += self._extra_gradient(now, level, photons)
-            if bend is not None:
-                gradient *= bend.conj()
+            if unbend is not None:
+                gradient *= unbend
             rate = between(self.rate, done) * min(1, (step - first + 1) / _WARM_UP)
             descent.step(gradient, level, self._softened(done), rate, photons)
             if inside is not None:
                 descent.x *= inside
             if is_real:
-                descent.x.copy_(descent.x.real.relu())
-            if self.constraint and bend is None:
-                descent.x.copy_(self.constraint(descent.x))
-            elif self.constraint and bend is not None:
-                descent.x.copy_(self.constraint(descent.x * bend) * bend.conj())
+                descent.x.real.relu_()
+                descent.x.imag.zero_()
+            if bend is not None:
+                torch.mul(descent.x, bend, out=now)
+            if self.constraint:
+                now.copy_(self.constraint(now))
+                descent.x.copy_(now if unbend is None else now * unbend)
         x = torch.zeros_like(x)
-        x[box] = descent.x if bend is None else descent.x * bend
+        x[box] = now
         return replace(state, data=data, objects=x, support=None)
+
+    def _bend(self, data: Measurement, x: Tensor, box: tuple[slice, ...]) -> Tensor | None:
+        """A phase factor that the penalty does not see."""
+        is_real = data.positive or self.positive
+        if (is_real or self.penalty.imaginary) and any(data.centre):
+            return data.ramp(x)[box[1:]]
+        if self.strain_degree and not is_real:
+            return (1j * torch.stack([carrier(one, self.strain_degree) for one in x[box]])).exp()
+        return None
 
     def _softened(self, done: float) -> Penalty:
         own, wide = self.penalty, self.widening ** max(0, 1 - 1.3 * done)
@@ -122,14 +132,26 @@ class MaximumLikelihood:
         return gradient / per_item(torch.minimum(level, photons / level), x)
 
 
-def _likelihood_gradient(data: Measurement, x: Tensor, muting: float) -> Callable[[Tensor], Tensor]:
-    """For objects near these."""
-    if not any(data.instrument.variances):
-        loss = data.poisson_loss(muting)
-        return lambda batch: loss.loss_and_gradient(batch)[1]
-    if data.counts.numel() <= _MOST_EXACT:
-        return partial(data.blurred_gradient, muting=muting)
-    losses = [data.poisson_loss(muting, one.nan_to_num()) for one in x]
-    return lambda batch: torch.stack(
-        [loss.loss_and_gradient(one)[1] for loss, one in zip(losses, batch, strict=True)]
-    )
+class _Likelihood:
+    """Its gradient at a batch that changes in place."""
+
+    def __init__(self, data: Measurement, x: Tensor) -> None:
+        self._data, self._x, self._muting = data, x, 0.0
+        self._bound: list[BoundMagnitude] = []
+
+    def update(self, data: Measurement, muting: float) -> None:
+        if not any(data.instrument.variances):
+            if data is not self._data or not self._bound:
+                self._bound = [data.likelihood.bound(self._x)]
+        elif data.counts.numel() > _MOST_EXACT:
+            self._bound = [data.likelihood_near(x.nan_to_num(), muting).bound(x) for x in self._x]
+        else:
+            self._bound = []
+        self._data, self._muting = data, muting
+
+    def gradient(self) -> Tensor:
+        if not self._bound:
+            return self._data.blurred_gradient(self._x, self._muting)
+        if any(self._data.instrument.variances):
+            return torch.stack([one.gradient() for one in self._bound])
+        return self._bound[0].gradient(self._muting)

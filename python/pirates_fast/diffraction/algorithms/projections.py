@@ -53,24 +53,23 @@ class _Projections(ABC):
     def __call__(self, state: State) -> State:
         state = state if len(state.objects) else RandomStarts()(state)
         data, x = state.data, state.periodic()
-        loss, image, support = data.amplitude_loss, power(x), state.support
+        loss, image, support = data.amplitude_loss.bound(x), power(x), state.support
         ramp = data.ramp(x) if data.positive else x.new_ones(())
         if support is None:
             support = _allowed(state, (self.support or Shrinkwrap())(image, 0))
+        inside = torch.empty_like(image).copy_(support)
         for step in range(0, self.steps, _BURST):
             done = min(1, step / max(1, self.steps - _BURST))
-            loss.iterate(x, support, *self.outside(done), min(_BURST, self.steps - step))
+            loss.iterate(inside, *self.outside(done), min(_BURST, self.steps - step))
             if data.positive:
                 x.copy_(made_real(x * ramp.conj(), x * ramp.conj() * support).real * ramp)
             if self.constraint:
-                x = torch.where(support, self.constraint(x * support).to(x.dtype), x).contiguous()
+                x.copy_(torch.where(support, self.constraint(x * support), x))
             if self.support:
-                found = loss.project(x)
-                image.lerp_(
-                    (found * ramp.conj()).real.relu() ** 2 if data.positive else power(found),
-                    1 - _MEMORY,
-                )
-                support = _allowed(state, self.support(image, done))
+                found = loss.project()
+                seen = (found * ramp.conj()).real.relu() ** 2 if data.positive else power(found)
+                support = _allowed(state, self.support(image.lerp_(seen, 1 - _MEMORY), done))
+                inside.copy_(support)
             state.report(x, type(self).__name__, done)
         return state.with_objects(x, support)
 

@@ -82,7 +82,7 @@ class _Trace(Dispatches):
 
     def note(self, op: Any, args: Any, kwargs: dict[str, Any]) -> None:
         super().note(op, args, kwargs)
-        leaves = tree_leaves((args, kwargs))
+        leaves = [] if op.namespace == "profiler" else tree_leaves((args, kwargs))
         self.calls.append((op, *(x.shape if isinstance(x, Tensor) else x for x in leaves)))
 
 

@@ -11,6 +11,7 @@ from pirates_fast.diffraction.algorithms.batches import binning
 from pirates_fast.diffraction.algorithms.parasites import with_whole_rows
 from pirates_fast.diffraction.calibration import Calibration
 from pirates_fast.diffraction.friedel import asymmetry
+from pirates_fast.diffraction.overflow import extended
 from pirates_fast.diffraction.polynomials import carrier
 
 
@@ -137,3 +138,18 @@ def test_hot_rows_are_drawn_out_from_a_large_patterns_middle():
     middle = torch.tensor([[-3, column] for column in range(-8, 8)] + [[5, 5]])
     found = {tuple(pixel) for pixel in with_whole_rows(middle, (16, 16), (32, 40)).tolist()}
     assert found == {(-3, column) for column in range(-20, 20)} | {(5, 5)}
+
+
+def test_light_past_the_detectors_edge():
+    made = specimen(strain="saddle", phase_range=16 * pi)
+    data = Calibration(pf.Pattern(made.data), False).measurement(torch.device("cpu"), None)
+    assert extended(data).shape == (160, 160)
+    assert torch.equal(extended(data).cropped(data.shape).counts, data.counts)
+    assert solved(made).object.shape == made.truth.shape
+
+
+@pytest.mark.parametrize("background", [0, 1000])
+def test_neither_facets_nor_a_background_count_as_an_overflow(background):
+    counts = specimen().data + np.random.default_rng(0).poisson(background, (128, 128))
+    data = Calibration(pf.Pattern(counts), False).measurement(torch.device("cpu"), None)
+    assert extended(data) is data

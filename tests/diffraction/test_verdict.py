@@ -11,6 +11,7 @@ from pirates_fast.diffraction.calibration import Calibration
 from pirates_fast.diffraction.validation.candidates import Candidate, ranked
 from pirates_fast.diffraction.validation.uniqueness import ambiguity
 from pirates_fast.diffraction.validation.verdict import judge
+from pirates_fast.phasing import CRYSTAL, TEXTURED
 
 RIGHT, WRONG = (pf.make_crystal(pf.CrystalSettings(size=32), n).truth for n in (4, 5))
 
@@ -49,6 +50,16 @@ def test_judge(objects, photons, failure):
 
 def test_two_fits_of_one_start_do_not_confirm_each_other():
     assert "no two starts agree" in judged(RIGHT, [RIGHT, RIGHT], starts=[0, 0]).failure
+
+
+@pytest.mark.parametrize(("gain", "kind"), [(0.05, "crystal"), (0.15, "textured")])
+def test_a_freer_model_must_predict_far_better_than_an_even_crystal(gain, kind):
+    data = judged(RIGHT, [RIGHT]).best.data
+    mottled = RIGHT * np.random.default_rng(0).uniform(0.5, 1, RIGHT.shape)
+    even = Candidate(torch.tensor(RIGHT).cfloat(), data, (0, 0), CRYSTAL)
+    free = Candidate(torch.tensor(mottled).cfloat(), data, (0, 1), TEXTURED)
+    free.losses = (1 - gain) * even.losses
+    assert ranked([free, even])[0].kind == kind
 
 
 def test_homometric_objects_are_both_kept():

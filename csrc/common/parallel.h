@@ -26,4 +26,24 @@ void parallel_for(int64_t tasks, [[maybe_unused]] int threads, const Body& body)
   for (int64_t task = 0; task < tasks; ++task) body(task, 0);
 }
 
+// Two such loops in turn, for the price of waking the threads once.
+template <class First, class Second>
+void parallel_stages(int64_t firsts, const First& first, int64_t seconds, const Second& second,
+                     [[maybe_unused]] int threads) {
+#ifdef _OPENMP
+  if (threads > 1 && !is_forked) {
+#pragma omp parallel num_threads(threads)
+    {
+#pragma omp for schedule(static)
+      for (int64_t task = 0; task < firsts; ++task) first(task, omp_get_thread_num());
+#pragma omp for schedule(static) nowait
+      for (int64_t task = 0; task < seconds; ++task) second(task, omp_get_thread_num());
+    }
+    return;
+  }
+#endif
+  parallel_for(firsts, 1, first);
+  parallel_for(seconds, 1, second);
+}
+
 }  // namespace pirates

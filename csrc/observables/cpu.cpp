@@ -1,8 +1,9 @@
 // The CPU back end, built once per instruction set.
 //
 // A batch that can occupy every thread gives each thread whole cubes, which then stay in its
-// cache. A smaller one is taken cube by cube, and each stage is split among the threads by plane
-// and by range of points. The ranges depend on the plan alone, so both ways sum in the same order.
+// cache. A smaller one is taken cube by cube, and each stage is split among the threads: by plane,
+// by parity, by strip or by range of points. The ranges depend on the plan alone, so both ways sum
+// in the same order.
 #include "common/parallel.h"
 #include "observables/backends.h"
 #include "observables/cpu_transform.h"
@@ -49,16 +50,18 @@ class Cube {
 
   template <int Planes>
   void forward(const T* images, const T* analytic, T* spectrum, T* out) const {
-    const auto compress = [&](int64_t plane, int thread) {
+    const auto compress = [&](int plane, Parities rows, int thread) {
       const T* const image = images + plane * p_.pixels();
-      transform(thread).compress(image, core(plane, 0), after(image));
+      transform(thread).compress(image, rows, core(plane, 0), after(image));
     };
+    const int tiles = (p_.points + kPointTile - 1) / kPointTile;
     const auto evaluate = [&](int64_t task, int thread) {
-      const int plane = task / points_.count, range = task % points_.count;
-      transform(thread).evaluate(core(plane, 0), points_.begin(range), points_.end(range),
+      const int plane = task / tiles, begin = task % tiles * kPointTile;
+      transform(thread).evaluate(core(plane, 0), begin,
+                                 Transform<T>::at_most(begin + kPointTile, p_.points),
                                  spectrum + 2 * int64_t(plane) * p_.points);
     };
-    in_turn(Planes, compress, Planes * points_.count, evaluate);
+    parallel_stages(threads_, shares(Planes, compress), Planes * tiles, evaluate, threads_);
     if (analytic) {
       for (int64_t k = 0; k < p_.spectrum_size(); ++k) spectrum[k] += analytic[k];
     }
@@ -101,21 +104,28 @@ class Cube {
       for (int plane = 0; plane < Planes; ++plane)
         d_spectrum[2 * plane * n] += d_flux[range][plane];
     }
-    const auto spread = [&](int64_t task, int thread) {
+    const auto spread = [&](int task, Parities rows, int thread) {
       const int plane = task / points_.count, range = task % points_.count;
       transform(thread).evaluate_adjoint(d_spectrum + 2 * plane * n, points_.begin(range),
-                                         points_.end(range), core(plane, range));
+                                         points_.end(range), rows, core(plane, range));
     };
-    const auto expand = [&](int64_t plane, int thread) {
-      T* const total = core(plane, 0);
+    const int strips = Transform<T>::strips(p_);
+    const auto expand = [&](int64_t task, int thread) {
+      const int plane = task / strips;
+      T* const image = images + plane * p_.pixels();
+      transform(thread).compress_adjoint(core(plane, 0), task % strips, image, after(image));
+    };
+    if (points_.count == 1) {
+      return parallel_stages(threads_, shares(Planes, spread), Planes * strips, expand, threads_);
+    }
+    parallel_for(threads_, threads_, shares(Planes * points_.count, spread));
+    for (int plane = 0; plane < Planes; ++plane) {
       for (int range = 1; range < points_.count; ++range) {
-        const T* const part = core(plane, range);
+        T *const total = core(plane, 0), *const part = core(plane, range);
         for (int64_t k = 0; k < p_.core_size(); ++k) total[k] += part[k];
       }
-      T* const image = images + plane * p_.pixels();
-      transform(thread).compress_adjoint(total, image, after(image));
-    };
-    in_turn(Planes * points_.count, spread, Planes, expand);
+    }
+    parallel_for(Planes * strips, threads_, expand);
   }
 
  private:
@@ -157,14 +167,16 @@ class Cube {
     }
   }
 
-  // Two stages. With one range of points both have a task for each plane, and no thread need wait.
-  template <class First, class Second>
-  void in_turn(int firsts, const First& first, int seconds, const Second& second) const {
-    parallel_for(firsts, threads_, [&](int64_t task, int thread) {
-      first(task, thread);
-      if (firsts == seconds) second(task, thread);
-    });
-    if (firsts != seconds) parallel_for(seconds, threads_, second);
+  // A task for each thread, which calls body(core, rows, thread) for an even share of the halves
+  // of so many cores. Three planes then occupy two threads alike.
+  template <class Body>
+  auto shares(int cores, const Body& body) const {
+    return [&body, cores, threads = threads_](int64_t share, int thread) {
+      const int begin = 2 * cores * share / threads, end = 2 * cores * (share + 1) / threads;
+      for (int core = begin / 2; begin < end && 2 * core < end; ++core) {
+        body(core, Parities{2 * core >= begin, 2 * core + 1 < end}, thread);
+      }
+    };
   }
 
   static int64_t cores_size(const Plan<T>& p) {

@@ -11,6 +11,11 @@ using observables::kPointTile;
 constexpr int kCachedPoints = 1024;
 constexpr int kStrip = 64;  // columns folded at a time, so that they stay in the first cache
 
+// Rows of the core. The even ones and the odd ones can be found apart, by different threads.
+struct Parities {
+  bool even, odd;
+};
+
 template <class T>
 class Transform {
   using Plan = observables::Plan<T>;
@@ -19,8 +24,7 @@ class Transform {
 
  public:
   static int64_t work_size(const Plan& p) {
-    const int64_t image =
-        int64_t(p.rank_y) * observables::padded(p.columns) + 2 * (p.rows / 2 + 1) * kStrip;
+    const int64_t image = int64_t(p.rank_y) * strips(p) * kStrip + 2 * (p.rows / 2 + 1) * kStrip;
     return image + 2 * kPointTile * (p.rank_y + observables::padded(p.rank_x));
   }
 
@@ -33,47 +37,51 @@ class Transform {
 
   // core = basis_y image basis_x^T. Rows are folded about the centre, which halves the work.
   // Meanwhile the `next` image, if any, is drawn into the cache.
-  void compress(const T* image, T* core, const T* next = nullptr) const {
+  void compress(const T* image, Parities rows, T* core, const T* next) const {
     T *const even = work_, *const odd = even + half_ * kStrip, *const half = odd + half_ * kStrip;
+    const int first = rows.even ? 0 : p_.even_y, end = rows.odd ? p_.rank_y : p_.even_y;
     Upcoming upcoming = Upcoming::at(next, p_.pixels());
     for (int x0 = 0; x0 < p_.columns; x0 += kStrip) {
-      const int count = at_most(p_.columns - x0, kStrip), wide = observables::padded(count);
+      const int count = at_most(p_.columns - x0, kStrip);
+      const auto project = [&](const T* folded, int from, int to) {
+        multiply<T>({p_.basis_y + from * p_.rows, p_.rows, 1, folded, kStrip,
+                     half + from * width_ + x0, width_, half_, false, &upcoming},
+                    to - from, observables::padded(count));
+      };
       fold(image + x0, count, even, odd);
-      multiply<T>(
-          {p_.basis_y, p_.rows, 1, even, kStrip, half + x0, width_, half_, false, &upcoming},
-          p_.even_y, wide);
-      multiply<T>({p_.basis_y + p_.even_y * p_.rows, p_.rows, 1, odd, kStrip,
-                   half + p_.even_y * width_ + x0, width_, half_, false, &upcoming},
-                  p_.rank_y - p_.even_y, wide);
+      project(even, first, p_.even_y);
+      project(odd, p_.even_y, end);
     }
-    multiply<T>({half, width_, 1, p_.basis_x_t, core_row_, core, core_row_, p_.columns}, p_.rank_y,
-                core_row_);
+    multiply<T>({half + first * width_, width_, 1, p_.basis_x_t, core_row_,
+                 core + first * core_row_, core_row_, p_.columns},
+                end - first, core_row_);
   }
 
-  void compress_adjoint(const T* core, T* image, const T* next = nullptr) const {
+  static int strips(const Plan& p) { return (p.columns + kStrip - 1) / kStrip; }
+
+  // One strip of the image's gradient. Meanwhile a like share of the `next` is drawn in.
+  void compress_adjoint(const T* core, int strip, T* image, const T* next) const {
     T *const even = work_, *const half = even + 2 * half_ * kStrip;
-    Upcoming upcoming = Upcoming::at(next, p_.pixels());
-    multiply<T>({core, core_row_, 1, p_.basis_x, width_, half, width_, p_.rank_x, false, &upcoming},
-                p_.rank_y, width_);
-    for (int x0 = 0; x0 < p_.columns; x0 += kStrip) {
-      const int count = at_most(p_.columns - x0, kStrip), wide = observables::padded(count);
-      multiply<T>(
-          {p_.basis_y, 1, p_.rows, half + x0, width_, even, kStrip, p_.even_y, false, &upcoming},
-          half_, wide);
-      const Product<T> odd{p_.basis_y + p_.even_y * p_.rows,
-                           1,
-                           p_.rows,
-                           half + p_.even_y * width_ + x0,
-                           width_,
-                           even,
-                           kStrip,
-                           p_.rank_y - p_.even_y,
-                           false,
-                           &upcoming};
-      const int whole = count / kLanes * kLanes;
-      multiply<T>(odd, half_, whole, Unfold{image + x0, p_.rows, p_.columns});
-      if (whole < count) unfold_rest(odd, whole, count, image + x0);
-    }
+    const int x0 = strip * kStrip, count = at_most(p_.columns - x0, kStrip);
+    const int wide = observables::padded(count), whole = count / kLanes * kLanes;
+    Upcoming upcoming = Upcoming::at(next ? next + int64_t(x0) * p_.rows : next, count * p_.rows);
+    multiply<T>(
+        {core, core_row_, 1, p_.basis_x + x0, width_, half, kStrip, p_.rank_x, false, &upcoming},
+        p_.rank_y, wide);
+    multiply<T>({p_.basis_y, 1, p_.rows, half, kStrip, even, kStrip, p_.even_y, false, &upcoming},
+                half_, wide);
+    const Product<T> odd{p_.basis_y + p_.even_y * p_.rows,
+                         1,
+                         p_.rows,
+                         half + p_.even_y * kStrip,
+                         kStrip,
+                         even,
+                         kStrip,
+                         p_.rank_y - p_.even_y,
+                         false,
+                         &upcoming};
+    multiply<T>(odd, half_, whole, Unfold{image + x0, p_.rows, p_.columns});
+    if (whole < count) unfold_rest(odd, whole, count, image + x0);
   }
 
   // Points [begin, end) of the spectrum (2, points): cos cos - sin sin, and -(sin cos + cos sin).
@@ -108,7 +116,7 @@ class Transform {
   }
 
   // The share of points [begin, end) in the core's gradient.
-  void evaluate_adjoint(const T* spectrum, int begin, int end, T* core) const {
+  void evaluate_adjoint(const T* spectrum, int begin, int end, Parities rows, T* core) const {
     T *const even = work_, *const odd = even + kPointTile * core_row_;
     const int64_t n = p_.points, row = core_row_;
     for (int m0 = begin; m0 < end; m0 += kPointTile) {
@@ -127,10 +135,10 @@ class Transform {
       }
       Upcoming next_x = after(weights_x, row, m0), next_y = after(weights_y, p_.rank_y, m0);
       multiply<T>({weights_y, kPointTile, 1, even, row, core, row, count, m0 > begin, &next_x},
-                  p_.even_y, row);
+                  rows.even ? p_.even_y : 0, row);
       multiply<T>({weights_y + p_.even_y * kPointTile, kPointTile, 1, odd, row,
                    core + p_.even_y * row, row, count, m0 > begin, &next_y},
-                  p_.rank_y - p_.even_y, row);
+                  rows.odd ? p_.rank_y - p_.even_y : 0, row);
     }
   }
 

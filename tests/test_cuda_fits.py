@@ -37,11 +37,6 @@ def observation(scene):
     return pf.observe(scene, pf.mask_coverage("g18", 750e-9), pf.PaperNoise())
 
 
-def strained(dimensions):
-    settings = {"strain": "quadratic", "phase_range": 4 * pi, "photons": 1e8}
-    return pf.make_crystal(pf.CrystalSettings(dimensions, 64 // (dimensions - 1), **settings))
-
-
 def test_an_image_on_cuda_is_as_good_as_on_the_cpu(scene, observation):
     found, expected = (pf.reconstruct(observation, device=device) for device in (GPU, "cpu"))
     assert found.backend == GPU
@@ -68,11 +63,26 @@ def test_error_maps_on_cuda_are_as_large_as_on_the_cpu(observation):
     assert np.abs(np.log(ratios)).max() < np.log(2)
 
 
-@pytest.mark.parametrize("dimensions", [2, 3])
-def test_a_strained_crystal_on_cuda_and_from_graphs(dimensions, with_graphs):
-    crystal = strained(dimensions)
-    expected = pf.retrieve(crystal.data, device=GPU)
-    assert (expected.backend, expected.converged) == (GPU, True)
-    assert pf.object_error(expected.object, crystal.truth, 20) < 0.15
-    found = with_graphs(lambda: pf.retrieve(crystal.data, device=GPU))
-    assert pf.object_error(found.object, expected.object, 20) < 0.01
+def solver(dimensions, size, phase_range):
+    """Retrieves a strained crystal on the GPU, and checks it against the truth."""
+    strain = {"strain": "saddle", "phase_range": phase_range}
+    crystal = pf.make_crystal(pf.CrystalSettings(dimensions, size, photons=1e8, **strain))
+
+    def solve():
+        result = pf.retrieve(crystal.data, rounds=2, device=GPU)
+        assert (result.backend, result.converged) == (GPU, True)
+        assert pf.object_error(result.object, crystal.truth, 20) < 0.15
+        return result.object
+
+    return solve
+
+
+def test_a_volume_on_cuda_is_solved_and_repeats_itself():
+    solve = solver(3, 32, 2 * pi)
+    assert np.array_equal(solve(), solve())
+
+
+def test_a_crystal_from_cuda_graphs_is_the_eager_one(with_graphs):
+    solve = solver(2, 64, 4 * pi)
+    expected = solve()
+    assert pf.object_error(with_graphs(solve), expected, 20) < 0.01

@@ -59,7 +59,7 @@ class Recycler:
     def empty(self, like: Tensor, shape: tuple[int, ...]) -> Tensor:
         size = math.prod(shape) * like.itemsize
         if size < _LARGE or not like.is_cpu:
-            return like.new_empty(shape)
+            return like.new_empty(*shape)
         try:
             block = self._spare.pop()
         except IndexError:

@@ -1,5 +1,6 @@
 """The observables kernel as a differentiable torch function."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -130,13 +131,14 @@ class _Native:
         if source.is_neg() or not source.is_contiguous():
             source = source.resolve_neg().contiguous()
         at = source.data_ptr(), out.data_ptr(), spectrum.data_ptr(), address(analytic)
-        kernel, device = self._kernel, self._device
+        if source.is_cpu:  # without `launch_on`, whose closure shows in a call this short
+            self._launch(backward, batch, at, torch.get_num_threads())
+        else:
+            launch_on(self._device, partial(self._launch, backward, batch, at))
 
-        def launch(context: int) -> None:
-            room = scratch(device, kernel.scratch_size(batch, context) * self._itemsize)
-            kernel.run(backward, batch, *at, room.data_ptr(), context)
-
-        launch_on(device, launch)
+    def _launch(self, backward: bool, batch: int, at: tuple[int, ...], context: int) -> None:
+        room = scratch(self._device, self._kernel.scratch_size(batch, context) * self._itemsize)
+        self._kernel.run(backward, batch, at[0], at[1], at[2], at[3], room.data_ptr(), context)
 
 
 class _Eager(torch.autograd.Function):

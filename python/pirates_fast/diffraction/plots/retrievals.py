@@ -20,14 +20,10 @@ def plot_retrieval(
 ) -> Figure:
     """Draw, and with a path save, the magnitude, the phase, the pattern and the residual, in 3D as
     three slices of each; and the PRTF."""
-    pattern, support = result.pattern, result.presented.support
-    inside = np.argwhere(support) - np.array(support.shape) // 2
-    reach = int(1.15 * abs(inside).max()) + 3 if len(inside) else max(support.shape)
-    box = tuple(slice(max(0, n // 2 - reach), n // 2 + reach) for n in support.shape)
-
+    pattern, box = result.pattern, _view(result)
     lines = [f"{pattern.name}: " * bool(pattern.name) + result.summary, result.trust.summary]
     lines += [f"NOT CONVERGED: {result.failure}"] if result.failure else []
-    rows = 3 if support.ndim == 3 else 1
+    rows = 3 if len(box) == 3 else 1
     figure = new_figure(16, 3.1 + rows * (_SIDE + _GAPS[1]), lines, bool(result.failure))
     grid = add_panels(figure, (rows, 4), (0.85, 3.4), (_SIDE, _SIDE), _GAPS)
     for column, panel in zip(grid.T, _panels(result, box), strict=True):
@@ -36,6 +32,15 @@ def plot_retrieval(
             _outline(column, result.parasites)
     _draw_below(figure, result, box)
     return save_figure(figure, path, overwrite)
+
+
+def _view(result: Retrieval) -> tuple[slice, ...]:
+    """A square or cube about the support: in nm, if the voxel's size is known."""
+    support, sizes = result.presented.support, result.pattern.voxel_size
+    middle, steps = np.array(support.shape) // 2, np.array(sizes if all(sizes) else 1.0)
+    inside = np.argwhere(support) if support.any() else np.zeros((1, support.ndim))
+    reach = (1.15 * abs((inside - middle) * steps).max() / steps).astype(int) + 3
+    return tuple(map(slice, np.maximum(middle - reach, 0), middle + reach))
 
 
 def _panels(result: Retrieval, box: tuple[slice, ...]) -> list[Panel]:

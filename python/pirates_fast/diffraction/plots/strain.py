@@ -24,7 +24,7 @@ def plot_strain(
 ) -> Figure:
     """Draw, and with a path save, three slices each of the magnitude, displacement and strain, and
     the isosurface from two sides, coloured by strain. Arrows show the scattering vector."""
-    title = found.name, "; ".join(found.report[2:]), found.failure
+    title = found.name, found.report[2], "; ".join(found.report[3:]), found.failure
     figure = new_figure(17, 10.4, title, bool(found.failure))
     slices = add_panels(figure, (3, 3), (0.85, 0.6), (2.6, 2.6), (0.95, 0.85))
     percent = 100 * found.strain

@@ -135,13 +135,27 @@ def test_refuses_bad_settings(observation, settings, message):
 
 
 def test_radmc_scenes(data):
-    errors = []
+    errors = {}
     for path in data.glob("scenes/*.fits"):
         seen = pf.read_vector(
             path.with_suffix(".noisy.npy"), "g18", 750e-9, path.with_suffix(".errors.npy")
         )
         truth, header = fits.getdata(path, header=True)
-        errors.append(scores.stokes_errors(pf.reconstruct(seen).stokes, truth, header["STARRAD"]))
+        found = pf.reconstruct(seen).stokes
+        errors[path.stem] = scores.stokes_errors(found, truth, header["STARRAD"])
     assert len(errors) == 6
-    assert np.all(np.median(errors, 0) < (0.11, 0.14))
-    assert np.max(errors, 0)[0] < 0.25
+    assert np.all(np.median(list(errors.values()), 0) < (0.11, 0.14))
+    assert all(x[0] < 0.15 for name, x in errors.items() if name != "shell_smooth")
+
+
+def test_the_smooth_shell_over_several_draws(data):
+    """A ring of its baselines lies at the star's null, which makes the paper's error of a ratio
+    0.03. That fixes the shell's polarised light only to some 15%, so one draw shows little."""
+    truth = pf.read_image(data / "scenes/shell_smooth.fits")
+    results = [pf.reconstruct(pf.observe(truth, G18, pf.PaperNoise(), seed)) for seed in range(5)]
+    first, final = (
+        np.array([pf.evaluate(image, truth).polarised_error for image in images])
+        for images in zip(*((result.stage1, result.image) for result in results), strict=True)
+    )
+    assert np.median(final) < 0.25
+    assert np.all(final < first)

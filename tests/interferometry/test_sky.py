@@ -8,9 +8,10 @@ from scipy.special import j1, spherical_jn
 import pirates_fast as pf
 from pirates_fast.interferometry.fitting.jacobian import jacobian
 from pirates_fast.interferometry.fitting.likelihood import student_t
-from pirates_fast.interferometry.fitting.posterior import Posterior, Unknowns
+from pirates_fast.interferometry.fitting.posterior import Posterior
 from pirates_fast.interferometry.fitting.settings import Stage2
 from pirates_fast.interferometry.fitting.stages import Stages
+from pirates_fast.interferometry.fitting.unknowns import Unknowns
 from pirates_fast.interferometry.models.grid import choose_grid
 
 G9 = pf.mask_coverage("g9", 750e-9)
@@ -54,11 +55,16 @@ def test_analytic_parts_draw_what_they_transform(seen):
     assert (1.1 * of_pixels - sky.visibilities(FREQUENCIES)).abs().max() < 2e-3
 
 
+class OwnStar(pf.Star):
+    """Not known to the kernel."""
+
+
 @pytest.mark.parametrize("masks", [["g7"], ["g18", "g18-dpp"]])
-def test_the_posterior_is_that_of_the_whole_jacobian(scene, masks):
-    """On the basis of closure phases, and on the random one of larger data."""
+@pytest.mark.parametrize("star_kind", [pf.Star, OwnStar])
+def test_the_posterior_is_that_of_the_whole_jacobian(scene, masks, star_kind):
+    """By differences; and by autograd on the basis of closure phases, or a random one."""
     coverage = pf.Coverage.join([pf.mask_coverage(m, 750e-9, 30 * k) for k, m in enumerate(masks)])
-    objective = objective_of(pf.observe(scene, coverage, pf.OnSkyNoise()), star := pf.Star())
+    objective = objective_of(pf.observe(scene, coverage, pf.OnSkyNoise()), star := star_kind())
     unknowns, likelihood = Unknowns(objective), objective.likelihood
 
     def residuals(x):
@@ -70,7 +76,7 @@ def test_the_posterior_is_that_of_the_whole_jacobian(scene, masks):
     pairs = ((residuals(centre + 0.03 * s), residuals(centre - 0.03 * s)) for s in steps)
     whole = torch.stack([weights * (a - b) / 0.06 for a, b in pairs]).double()
     unknowns.set(centre)
-    rows = jacobian(objective, unknowns.tensors).rows
+    rows = jacobian(objective, unknowns).rows.double()
     assert (rows.T @ rows - whole @ whole.T).norm() < 0.01 * (whole @ whole.T).norm()
     variance = torch.linalg.inv(steps + whole @ whole.T)[0, 0]
     error = Posterior(objective, unknowns).error(star.size)

@@ -13,10 +13,10 @@ import scores
 from pirates_fast.cli.main import main
 from pirates_fast.interferometry.data.beam import beam_of
 from pirates_fast.interferometry.fitting.intensity_stages import IntensitySettings, IntensityStages
-from pirates_fast.interferometry.fitting.posterior import Unknowns
 from pirates_fast.interferometry.fitting.response import Response
 from pirates_fast.interferometry.fitting.shared_errors import Sharing, Spectra
 from pirates_fast.interferometry.fitting.structure import residual_structure
+from pirates_fast.interferometry.fitting.unknowns import Unknowns
 from pirates_fast.interferometry.models.grid import choose_grid
 from stokes_i_scenes import environment_error, observed, of_disc, young_star
 

@@ -12,11 +12,15 @@ import torch
 from fourier_oracle import direct_loss, direct_projection, random_problem
 from oracle import BLOCKS, direct_sum, random_coverage, random_stokes, relative, value_and_gradient
 from pirates_fast.interferometry.forward.observables import coverage_fringes
+from pirates_fast.ops.bfgs import Bfgs
+from pirates_fast.ops.bfgs_twin import Settings
 from pirates_fast.ops.descent_twin import Penalty, twin_step
 from pirates_fast.ops.facets import axis_tables
 from pirates_fast.ops.facets_twin import faceted, mismatch
 from pirates_fast.ops.magnitude_plan import CUDA_LANES, plan_axes, tiled
 from pirates_fast.ops.observables_plan import build_tables
+from pirates_fast.ops.sky import CONSTANTS, SkyOp
+from random_skies import exact_cost, random_sky
 
 HERE = Path(__file__).parent
 
@@ -209,3 +213,34 @@ def test_facets(program, tmp_path, shape, fields, taps):
         ("d_series", d_series),
     ):
         assert relative(np.fromfile(tmp_path / name, np.float32), truth.flatten()) < 2e-5
+
+
+def test_sky_and_bfgs(program, tmp_path):
+    sky, data, x = random_sky(size=6, companions=1, batch=2, orders=0.5)
+    op, seen = SkyOp(sky, "baseline"), data.outputs.native(x.device)
+    groups = {"table": op.tables, "seen": seen.arrays, "data": op.cost(data).arrays}
+    for name, arrays in groups.items():
+        write_arrays(tmp_path, **{f"{name}{k}": array.numpy() for k, array in enumerate(arrays)})
+    write_arrays(
+        tmp_path,
+        shape=np.int32(op.shape),
+        seen_shape=np.int32(seen.shape),
+        constants=np.float32(CONSTANTS),
+        counts=np.int32([len(data.values), len(data.leverages)]),
+        numbers=np.float32([data.tail, data.least_power]),
+        settings=np.float32(settings := Settings(0, 2)),
+        x=x.numpy(),
+    )
+
+    subprocess.run([program("sky"), "5"], cwd=tmp_path, check=True)
+
+    for name, exact in zip(("misfit", "d_x"), exact_cost(sky, data, x), strict=True):
+        assert relative(np.fromfile(tmp_path / name, np.float32), exact.flatten()) < 1e-4
+    search = Bfgs(x, settings, "torch")
+    for _ in range(5):
+        slopes = (1 + torch.arange(x.shape[1]) % 7) * search.state.trials
+        search.step((slopes * search.state.trials).sum(1) / 2, slopes, slopes)
+    assert search.look()[1] == 2
+    assert (
+        relative(np.fromfile(tmp_path / "trials", np.float32), search.state.trials.flatten()) < 1e-4
+    )

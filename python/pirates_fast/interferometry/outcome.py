@@ -44,7 +44,7 @@ def result_of(stages: Stages, settings: dict[str, Any]) -> Result:
 
     def dust_share() -> Tensor:
         light = objective.light()[0]
-        return light.image[0].sum() / objective.flux(light)
+        return light.image[0].sum() / light.flux
 
     diameter = limb = share = Estimate(None, None)
     for star in [*sky.each(Star), *sky.each(Disc)][:1]:
@@ -67,7 +67,7 @@ def result_of(stages: Stages, settings: dict[str, Any]) -> Result:
     seen = objective.fit_grid if isinstance(stages, IntensityStages) else grid
     notes = field_caveats(coverage, seen.size * seen.pixel_mas) + data_caveats(coverage)
     notes += ["bandwidth smearing is modelled"] * objective.forward.smeared
-    image, light = stages.image(), objective.light()[0]
+    image, light = stages.image(), objective.present_light()
     result = Result(
         image=replace(image, star_diameter_mas=diameter.value),
         stage1=stages.first,
@@ -91,7 +91,7 @@ def result_of(stages: Stages, settings: dict[str, Any]) -> Result:
         convention_warning=stages.warning,
         ensemble=stages.ensemble,
         ewc=stages.strength,
-        steps=stages.steps,
+        steps=stages.monitor.steps,
         backend=objective.forward.backend(grid.device),
         device=str(grid.device),
         settings=settings,
@@ -115,11 +115,9 @@ def _with_colour(
         def share() -> Tensor:
             light = objective.light()[0]
             if isinstance(part, AnalyticPart):
-                return part.visibilities(torch.zeros(1, 2))[0, 0].real / objective.flux(light)
+                return part.visibilities(torch.zeros(1, 2))[0, 0].real / light.flux
             drawn = part(objective.fit_grid)
-            return (drawn[0] if isinstance(drawn, tuple) else drawn)[0].sum() / objective.flux(
-                light
-            )
+            return (drawn[0] if isinstance(drawn, tuple) else drawn)[0].sum() / light.flux
 
         names = {Disc: "star", Companion: "companion", Background: "background", Surface: "spots"}
         name = next((x for kind, x in names.items() if isinstance(part, kind)), None)
@@ -154,15 +152,15 @@ def _with_colour(
 @torch.no_grad()
 def _veiled(objective: Objective, star: Star) -> float:
     """The error of the dust's share that comes from its light over the star's disc."""
-    light, grid = objective.light()[0], objective.fit_grid
+    light, grid = objective.present_light(), objective.fit_grid
     over = torch.hypot(grid.north, grid.east) < (star.limb_diameter_mas + grid.cell_mas) / 2
-    return _VEIL * float(light.image[0, over].sum() / objective.flux(light))
+    return _VEIL * float(light.image[0, over].sum() / light.flux)
 
 
 @torch.no_grad()
 def _prediction(objective: Objective, image: StokesImage) -> np.ndarray:
     """In float64; and of the image as it is written, if that is all the light."""
-    light = objective.light()[0].precise()
+    light = objective.present_light().precise()
     if isinstance(objective, ChromaticObjective):
         gains = light.gains.numpy()
     else:

@@ -16,11 +16,11 @@ from .fitting.chromatic import reference_wavelength
 from .fitting.companion_search import DetectionLimits
 from .fitting.detection import Detection
 from .fitting.ensemble import Ensemble
+from .fitting.likelihood import MEDIAN_CHI2
 from .fitting.sweep import SweepPoint
 from .models.sky import Sky
 
 _POOR_CHI2 = 3.0  # residuals typical of this χ²/N make a fit a failure
-_MEDIAN_CHI2 = 0.4549  # of one degree of freedom
 _LOW_CHI2, _LOW_CHANCE = 0.5, 1e-3  # a fit below this χ²/N, and by more than chance, is overfitted
 _NOTABLE_NOISE = 1.2  # over the errors
 _KINDS = {
@@ -238,7 +238,7 @@ class Result:
             return "the image misses the vis2 data by over 30%" if missed else None
         for name, part in slices.items():
             square, outliers = self.residuals[part] ** 2, self.outliers[part].sum()
-            typical = np.median(square) / _MEDIAN_CHI2
+            typical = np.median(square) / MEDIAN_CHI2
             # The median of few points scatters, by about 2.3 / √N in this measure.
             if typical > _POOR_CHI2 * (1 + 4.6 / np.sqrt(len(square))):
                 return f"the image misses the {name} data by typically {typical**0.5:.1f} errors"

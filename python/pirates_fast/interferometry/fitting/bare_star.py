@@ -1,45 +1,55 @@
 """The same sky without its environment, which a detection is measured against."""
 
-from copy import copy, deepcopy
+from copy import deepcopy
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from ..data.observation import INTENSITY_BLOCKS
-from ..models.dirty_maps import CELLS
+from ..models.cells import CELLS
 from ..models.environment import Environment
-from ..models.grid import MAX_CELLS
 from ..models.sky import AnalyticPart, Setup, Sky
 from ..models.star import Star
-from .detection import Detection, ExcessLight
+from .detection import THRESHOLD, Detection, ExcessLight
 from .gauss_newton import fit_gauss_newton
+from .likelihood import chance_chi2
+from .monitor import Monitor
 from .objective import Objective
 
 _ROUNDS, _STEPS = ((0.015,), (3e-3,), (5e-4, 1e-5)), 100
-_DOUBT = 3e-3  # the least σ_V of the second test: a fit can move a null to suit the noise
+_FLOOR = 3e-3  # the least σ_V of the second test: a fit can move a null to suit the noise
 _MOST_COMPANIONS = 2
 _MOST_CELLS = 3 * CELLS // 2  # of the field that is tested
-_SLACK = 3.0  # standard deviations of χ² by which a sky that explains the data may miss them
 
 
 class BareStar:
-    """Fits a sky's analytic parts, with a star if it has none, and with `search` any companions."""
+    """Fits a sky's analytic parts, with a star if it has none, and tests for more light."""
 
-    def __init__(self, whole: Objective, setup: Setup, search: bool) -> None:
+    def __init__(self, whole: Objective, setup: Setup) -> None:
         parts: list = deepcopy(list(whole.sky.each(AnalyticPart)))
         if not any(isinstance(part, Star) for part in parts):
             parts.append(Star())
             parts[-1].start(setup)
-        self.objective = bare = _like(whole, Sky(*parts))
-        for left in range(search * _MOST_COMPANIONS, -1, -1):
-            fit_gauss_newton(bare, lambda *_: None, _STEPS, _ROUNDS)
-            bare.fit_noise(_ROUNDS[-1][-1])
-            excess = ExcessLight(bare)
-            if not (left and (companion := excess.companion())):
+        self.objective, self._setup = whole.with_sky(Sky(*parts), _MOST_CELLS), setup
+        self.objective.likelihood.forget_noise()
+        self._has_searched = False
+        self._fit()
+
+    def add_companions(self) -> None:
+        """Any that are significant."""
+        for _ in range(0 if self._has_searched else _MOST_COMPANIONS):
+            if not (companion := self._excess.companion()):
                 break
-            companion.start(setup)
-            bare.sky.parts.append(companion.to(bare.grid.device))
+            companion.start(self._setup)
+            self.objective.sky.parts.append(companion.to(self.objective.grid.device))
+            self._fit()
+        self._has_searched = True
+
+    def _fit(self) -> None:
+        fit_gauss_newton(self.objective, Monitor(), _STEPS, _ROUNDS)
+        self.objective.fit_noise(_ROUNDS[-1][-1])
+        self._excess = excess = ExcessLight(self.objective)
         self.detection = Detection(excess.polarised(), excess.unpolarised(), excess.dust_limit())
 
     @property
@@ -47,31 +57,40 @@ class BareStar:
         """Whether it leaves nothing, neither light nor excess noise that may be light."""
         counts = self.objective.likelihood.counts
         return not self.detection.demands_light and all(
-            self.objective.chi2(part) < 1 + _SLACK * (2 / counts[part].sum()).sqrt()
+            self.objective.chi2(part) < chance_chi2(float(counts[part].sum()))
             for part in self.objective.likelihood.slices.values()
         )
 
-    def compare(self, whole: Objective, setup: Setup) -> Detection:
-        """Test again, now that a fit with dust has told noise and outliers from signal.
-
-        Ratios respond as 1/V, so polarised light is sought about that fit's own Stokes I.
-        """
+    def retest(self, whole: Objective) -> float | None:
+        """The significance of polarised light, now that a fit with dust has told noise and outliers
+        from signal. Ratios respond as 1/V, so it is sought about that fit's own Stokes I."""
         if whole.planes == 1:
-            return self.detection
+            return None
         if any(whole.sky.each(Star)):
-            base = _like(whole, deepcopy(whole.sky))
-            base.sky.polarised, base.likelihood = False, copy(whole.likelihood)
+            stars = self.objective.sky.each(Star)
             # That star's polarisation may only have cancelled the dust's, so take the bare one's.
-            pairs = zip(base.sky.each(Star), self.objective.sky.each(Star), strict=True)
-            for star, bare in pairs:
-                star.polarisation = deepcopy(bare.polarisation)
-            base.likelihood.allow_for_fitting(whole.leverages)
-            base.soften(max(base.likelihood.doubt, _DOUBT))
+            parts = [
+                _polarised_as(x, next(stars)) if isinstance(x, Star) else x for x in whole.sky.parts
+            ]
+            base = whole.with_sky(Sky(*parts))
+            base.sky.polarised = False
+            if whole.leverages is not None:
+                base.likelihood.allow_for_fitting(whole.leverages)
+            base.soften(max(base.likelihood.floor, _FLOOR))
         else:
-            base = deepcopy(self.objective)
+            base = self.objective.with_sky(self.objective.sky, _MOST_CELLS)
             base.adopt_noise(whole)
         excess = ExcessLight(base, whole.robust_weights())
-        return replace(self.detection, polarised=excess.polarised(_unpolarised_dust(base, setup)))
+        if (significance := excess.polarised() or 0) < THRESHOLD:
+            dust = _unpolarised_dust(base, self._setup)
+            return significance if dust is None else max(significance, excess.polarised(dust) or 0)
+        return significance
+
+
+def _polarised_as(star: Star, other: Star) -> Star:
+    star = deepcopy(star)
+    star.polarisation = deepcopy(other.polarisation)
+    return star
 
 
 @torch.no_grad()
@@ -84,15 +103,3 @@ def _unpolarised_dust(objective: Objective, setup: Setup) -> Tensor | None:
             blind.start(replace(setup, errors=setup.errors.where(of_intensity, torch.inf)))
             return blind.to(setup.grid.device)(objective.fit_grid)[0][0]
     return None
-
-
-def _like(whole: Objective, sky: Sky) -> Objective:
-    return Objective(
-        whole.observation,
-        whole.errors,
-        sky,
-        deepcopy(whole.instrument),
-        whole.grid,
-        loss=whole.likelihood.loss,
-        most_cells=MAX_CELLS if sky.on_pixels else _MOST_CELLS,
-    )

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.optimize import minimize
 from torch import Tensor
 
 from ...ops.fringes import Fringes
@@ -75,7 +74,7 @@ class CalibrationLikelihood(Likelihood):
         of_phases = (1 / (leg_powers + 1e-12)).sum(0)
         responses = torch.where(self.is_phase, of_phases, 4 * (self._exposure + least**2))
         # New objects, since a copy of this likelihood may hold the old ones.
-        self.sigma, self.fitted, self._sharing, self.doubt = self.sigma.clone(), {}, [], least
+        self.sigma, self.fitted, self._sharing, self.floor = self.sigma.clone(), {}, [], least
         for (name, part), each in zip(self.slices.items(), self._spectra, strict=True):
             scale, floor, shared, ripple = 1.0, least, 0.0, 0.0
             if excess:
@@ -90,6 +89,8 @@ class CalibrationLikelihood(Likelihood):
     def _likeliest(
         self, part: slice, each: Spectra, differences: Tensor, responses: Tensor
     ) -> list[float]:
+        from scipy.optimize import minimize
+
         differences, responses, variances, exposure = (
             x[part].double() for x in (differences, responses, self.errors**2, self._exposure)
         )
@@ -104,7 +105,7 @@ class CalibrationLikelihood(Likelihood):
             total = (total + sharing.volume) / math.sqrt(len(sigma))
             return total.item(), torch.autograd.grad(total, x)[0].numpy()
 
-        bounds = np.log([(1, max(self.doubt, _NONE), _NONE, _NONE), _MOST]).T
+        bounds = np.log([(1, max(self.floor, _NONE), _NONE, _NONE), _MOST]).T
         options = {"maxfun": 30, "ftol": 1e-6, "gtol": 1e-2}
         first = np.log(_FIRST).clip(*bounds.T)
         found = minimize(cost, first, jac=True, method="L-BFGS-B", bounds=bounds, options=options)

@@ -5,7 +5,7 @@ Dividing above and below by the pixels' spectrum leaves them grey, so the one ke
 analytic parts are tilted, and V² gains a factor for the flux at its wavelength.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -19,7 +19,6 @@ from ..models.sky import AnalyticPart, Sky
 from .calibration import CalibrationLikelihood
 from .likelihood import Loss, student_t
 from .objective import Light, Objective
-from .regularisers import Regulariser
 
 
 def reference_wavelength(coverage: Coverage) -> float:
@@ -46,14 +45,12 @@ class ChromaticObjective(Objective):
         sky: Sky,
         instrument: Instrument,
         grid: Grid,
-        regularisers: Sequence[tuple[float, Regulariser]] = (),
         loss: Loss = student_t,
     ) -> None:
-        super().__init__(observation, errors, Sky(nn.Identity()), instrument, grid, regularisers)
-        self.sky, coverage, fringes = sky, observation.coverage, self.forward.op.fringes
-        self.likelihood = CalibrationLikelihood(observation, errors, fringes, loss)
+        super().__init__(observation, errors, sky, instrument, grid, loss)
+        coverage, fringes = observation.coverage, self.forward.op.fringes
         self.is_phase = self.likelihood.is_phase
-        legs = torch.from_numpy(fringes.point[fringes.legs])
+        legs = self.forward.leg_points
         self.legs = legs.where(self.is_phase, legs[0])  # (3, measurements), into `points`
         self.points = self._frequencies[: len(fringes.frequency)]
         wavelengths = coverage.column("wavelength")
@@ -63,6 +60,12 @@ class ChromaticObjective(Objective):
         for leg in self.legs:
             self._point_colours[leg], self.widths[leg] = self.colours, each
         self._point_colours[0] = 0
+
+    def _grid_to_fit(self, most_cells: int) -> Grid:
+        return self.grid
+
+    def _new_likelihood(self, loss: Loss) -> CalibrationLikelihood:
+        return CalibrationLikelihood(self.observation, self.errors, self.forward.op.fringes, loss)
 
     @property
     def pixel_slope(self) -> Tensor:
@@ -90,7 +93,7 @@ class ChromaticObjective(Objective):
         gains = torch.where(self.is_phase, 1, gains * ((flux + visibilities[0].real) / fluxes) ** 2)
         return Light(image[:1], visibilities[self.forward.centres][None], gains), penalty
 
-    def set_leverages(self, leverages: Tensor) -> None:
+    def set_leverages(self, find: Callable[[], Tensor]) -> None:
         """Nothing: V² holds the visibilities where they are."""
 
     def predict(self, light: Light) -> Tensor:

@@ -11,14 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.fft import next_fast_len
 from torch import Tensor
 from torch.nn import functional
 
+from ...ops.gram import lower_gram
 from ..data.observation import Coverage
 from .chromatic import ChromaticObjective
-from .posterior import Unknowns, factorised, solve
+from .posterior import factorised, solve
 from .response import Response
+from .unknowns import Unknowns
 
 _THRESHOLD = 22.0  # in χ², beside the star; chance then finds a companion once in 1000 searches
 _CHANCE_MARGIN = -10.0  # pure noise passes it in about one search of ten
@@ -70,8 +71,8 @@ class CompanionSearch:
         self._response = Response(objective)
         unknowns, residuals = Unknowns(objective), self._response.residuals.double()
         self._rows = self._response.to_unknowns(unknowns.tensors).double()
-        self._factor = factorised(self._rows.T @ self._rows)
-        step = solve(self._factor, (residuals @ self._rows + unknowns.get())[:, None])[:, 0]
+        self._factor = factorised(lower_gram(self._rows.T))
+        step = solve(self._factor, (residuals @ self._rows + unknowns.get())[None])[0]
         self._residuals = residuals - self._rows @ step  # as if the fit had fully converged
         self._spectra = objective.likelihood.spectrum_count
         self._radii = torch.tensor(np.geomspace(self.nearest_mas, self.radius_mas, _RINGS)).float()
@@ -155,6 +156,8 @@ class CompanionSearch:
     def _matched_filter(self, pixel: float, half: int) -> Tensor:
         """Σ residual × response, on (east, north). The uv points are spread bilinearly on a grid
         that is padded twofold, each as a short radial line for its bandwidth."""
+        from scipy.fft import next_fast_len
+
         response, objective = self._response, self._response.objective
         with torch.enable_grad():
             change = torch.zeros_like(response.residuals, requires_grad=True)

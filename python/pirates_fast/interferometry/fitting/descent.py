@@ -9,7 +9,7 @@ from torch import Tensor
 from ...common.errors import InputError
 from .adam import FlatAdam
 from .consolidation import Consolidation
-from .gauss_newton import Report
+from .monitor import Report
 from .objective import Objective
 from .schedules import Schedule
 
@@ -64,7 +64,7 @@ class Descent:
         settle = self._settle_by_epochs if schedule.epoch else self._settle
         rate = settle(schedule.steps - cooling - rungs * _RUNG)
         # Until now the misfit was the image's, not the noise's.
-        self.objective.fit_noise(self.objective.likelihood.doubt)
+        self.objective.fit_noise(self.objective.likelihood.floor)
         if rungs:
             self._strengthen(max(rate, _SLOWER * schedule.rate), rungs)
         self.cool(rate, cooling)

@@ -14,25 +14,18 @@ import torch
 from torch import Tensor
 
 from ..data.observation import INTENSITY_BLOCKS
+from ..models.cells import CELL_PER_RESOLUTION, polar_maps
 from ..models.companion import Companion
-from ..models.dirty_maps import CELL_PER_RESOLUTION, polar_maps
 from ..models.fields import cosine_modes
 from ..models.star import Star
 from .jacobian import jacobian
 from .objective import Objective
-from .posterior import Unknowns, factorised
+from .unknowns import Unknowns
 
 THRESHOLD = 3.0  # σ; chance passes it less than 0.3% of the time
 COMPANION_THRESHOLD = 5.0  # σ; the field has some 500 independent places
-_SURFACES = (
-    0,
-    5e-4,
-    1.5e-3,
-    4e-3,
-    0.01,
-    0.03,
-)  # the σ of the star's modes of Q and U that are tried
-_TRIAL_MODES = 200  # the best measured ones
+_SURFACES = 0, 5e-4, 1.5e-3, 4e-3, 0.01, 0.03  # the σ of the star's modes of Q and U that are tried
+_TRIAL_MODES = 144  # random mixtures, in which the best measured ones prevail
 _LENGTH = 1.5  # of the trial field, in cells
 _REACH = 5.0  # cells from the limb, where the trial field has fallen to half
 _RINGS = (1.0, 2.0, 3.5, 5.5, 8.0)  # cells from the limb; round dust is the commonest kind
@@ -59,6 +52,20 @@ class Detection:
         return self.detected or (self.unpolarised or 0) >= THRESHOLD
 
 
+class _Nuisance:
+    """Unknowns of unit variance, which change the data by `columns` (rows, k)."""
+
+    def __init__(self, columns: Tensor) -> None:
+        powers, mixing = torch.linalg.eigh(columns.T @ columns)
+        self.powers, self.axes = powers.clamp(min=0), columns @ mixing
+
+    def whitened(self, columns: Tensor, spread: float = 1.0) -> Tensor:
+        """So that the noise and these unknowns, at this spread, have unit variance together."""
+        root = (1 + spread**2 * self.powers).sqrt()
+        shrink, axes = (self.axes * spread**2 / (root + root**2)).to(columns), self.axes.to(columns)
+        return torch.addmm(columns, shrink, axes.T @ columns, alpha=-1)
+
+
 class ExcessLight:
     """Tests for more light than a fitted sky has, with its environment held as it is."""
 
@@ -66,59 +73,57 @@ class ExcessLight:
         self._objective, self._grid = objective, objective.fit_grid
         unknowns = Unknowns(objective, without=objective.sky.on_pixels)
         star = next(objective.sky.each(Star))
-        linear = jacobian(objective, unknowns.tensors, True, weights)
+        radius, pattern = polar_maps(self._grid.axis.to(self._grid.device))
+
+        def intensity_and_azimuthal(pixels: Tensor) -> Tensor:
+            if objective.planes == 1:
+                return pixels
+            i, q, u = pixels.unbind(1)
+            return torch.stack([i, torch.addcmul(q * pattern[0], u, pattern[1])], 1)
+
+        linear = jacobian(objective, unknowns, intensity_and_azimuthal, weights)
         assert linear.pixels is not None
-        rows, data = linear.rows, linear.rows @ unknowns.get() - linear.residuals
-        surface = unknowns.columns(star.polarisation) if objective.planes == 3 else slice(0)
-        of_surface = rows[:, surface] / (star.polarisation.spread or 1)
-        rows[:, surface] = 0
-        self._factor, self._pixels = factorised(rows @ rows.T), linear.pixels
-        self._data = self._whitened(data[:, None])[:, 0]
-        self._axes, self._strengths, _ = torch.linalg.svd(self._whitened(of_surface), False)
-        self._surface = star.polarisation.spread
-        radius, self._pattern = polar_maps(self._grid.axis)
-        self._beyond = radius - star.limb_diameter_mas.item() / 2 / self._grid.cell_mas
-        middle = torch.tensor(_RINGS)[:, None, None]
+        rows, self._pixels = linear.rows.double(), linear.pixels
+        data = rows @ unknowns.get().double() - linear.residuals
+        surface = unknowns.columns(star.polarisation) if objective.planes == 3 else slice(0, 0)
+        self._rest = _Nuisance(torch.cat([rows[:, : surface.start], rows[:, surface.stop :]], 1))
+        self._data, self._spread = self._rest.whitened(data[:, None]), star.polarisation.spread
+        self._surface = _Nuisance(self._rest.whitened(rows[:, surface] / (self._spread or 1)))
+        limb = star.limb_diameter_mas.detach() / 2 / self._grid.cell_mas
+        self._beyond = (radius - limb).to(unknowns.device)
+        middle = self._beyond.new_tensor(_RINGS)[:, None, None]
         rings = (-0.5 * ((self._beyond - middle) / (0.25 * middle + 0.4)) ** 2).clamp(-30).exp()
         self._rings = rings * (self._beyond > 0) + 1e-20
 
     def polarised(self, dust: Tensor | None = None) -> float | None:
-        """The significance of Qφ beyond the star.
-
-        It is also sought on `dust`, an image (n, n) that must owe nothing to the polarised data.
-        """
+        """The significance of Qφ beyond the star; or on `dust`, an image (n, n) that must owe
+        nothing to the polarised data."""
         if self._objective.planes == 1:
             return None
-        responses = self._azimuthal()
-        trials = [self._round_trial(responses)]
-        if dust is not None:
-            envelope = dust.cpu() * (self._beyond > 0)
-            trials.append(self._trial(responses, envelope, torch.ones_like(envelope)[None]))
-        return self._significance(trials, _SURFACES)
+        if dust is None:
+            return self._significance(self._round_trial(self._pixels[:, 1]), _SURFACES)
+        envelope = dust.to(self._beyond) * (self._beyond > 0)
+        trial = self._trial(self._pixels[:, 1], envelope, torch.ones_like(envelope)[None])
+        return self._significance(trial, _SURFACES)
 
     def unpolarised(self) -> float | None:
         """The same of Stokes I."""
         if not self._objective.observation.coverage.within(INTENSITY_BLOCKS).any():
             return None
-        return self._significance([self._round_trial(self._pixels[:, 0])], [self._surface])
+        return self._significance(self._round_trial(self._pixels[:, 0]), [self._spread])
 
     def dust_limit(self) -> float:
-        response, shell = self._pixels[:, 0], self._rings[_SHELL] / self._rings[_SHELL].sum()
-        if self._objective.planes == 3:
-            response = response + _SHELL_DEGREE * self._azimuthal()
-        response = self._whitened(response.flatten(1) @ shell.view(-1, 1))[:, 0]
-        response, data = (self._less_surface(x, self._surface) for x in (response, self._data))
-        error = 1 / (float(response.norm()) + 1e-9)
-        limit = max(0.0, float(response @ data) * error**2) + THRESHOLD * error
+        shell = self._rings[_SHELL] / self._rings[_SHELL].sum()
+        light = shell * shell.new_tensor([1, _SHELL_DEGREE])[: self._pixels.shape[1], None, None]
+        response, data = self._whitened(self._pixels.flatten(1) @ light.view(-1, 1))
+        norm, pull = torch.stack([response.norm(), data @ response[:, 0]]).tolist()
+        error = 1 / (norm + 1e-9)
+        limit = max(0.0, pull * error**2) + THRESHOLD * error
         return limit / (1 + limit)
-
-    def _azimuthal(self) -> Tensor:
-        return (self._pixels[:, 1:] * self._pattern).sum(1)
 
     def companion(self) -> Companion | None:
         """The point of light that would help most, if it is significant."""
-        responses = self._whitened(self._pixels[:, 0].flatten(1))
-        responses, data = (self._less_surface(x, self._surface) for x in (responses, self._data))
+        responses, data = self._whitened(self._pixels[:, 0].flatten(1))
         norms = responses.norm(dim=0) + 1e-9
         apart = self._beyond.flatten() > 0.5 / CELL_PER_RESOLUTION
         scores = data @ responses / norms * apart
@@ -128,14 +133,10 @@ class ExcessLight:
         east, north = float(self._grid.east[0, column]), float(self._grid.north[row])
         return Companion(east, north, min(1, float(scores[best] / norms[best])))
 
-    def _whitened(self, columns: Tensor) -> Tensor:
-        """So that noise and the freedom of star and instrument have unit variance together."""
-        return torch.linalg.solve_triangular(self._factor, columns.double(), upper=False)
-
-    def _less_surface(self, whitened: Tensor, spread: float) -> Tensor:
-        """The same again for the polarisation of the star's surface, under this prior."""
-        shrink = self._axes * (1 - (1 + (spread * self._strengths) ** 2).rsqrt())
-        return whitened - shrink @ (self._axes.T @ whitened)
+    def _whitened(self, columns: Tensor) -> tuple[Tensor, Tensor]:
+        """These and the data, against the noise and all the freedom of star and instrument."""
+        data = self._surface.whitened(self._data, self._spread)[:, 0].to(columns)
+        return self._surface.whitened(self._rest.whitened(columns), self._spread), data
 
     def _round_trial(self, responses: Tensor) -> Tensor:
         envelope = (self._beyond > 0) / (1 + (self._beyond / _REACH) ** 2)
@@ -144,32 +145,31 @@ class ExcessLight:
     def _trial(self, responses: Tensor, envelope: Tensor, shapes: Tensor) -> Tensor:
         """What a random field and random amounts of these shapes, under an envelope, do to the data
         (rows, modes). `responses` are those of the plane that they lie in."""
-        waves, spectrum = cosine_modes(self._grid.size // 2 + self._grid.size % 2, _LENGTH, 2)
-        waves, responses = waves[: self._grid.size], responses * envelope
-        field = (waves.T @ responses @ waves * spectrum).flatten(1)
-        trial = self._whitened(torch.cat([field, responses.flatten(1) @ shapes.flatten(1).T], 1))
-        trial = trial / (trial.norm() + 1e-300)
-        if trial.shape[1] > len(trial):
-            strengths, modes = torch.linalg.eigh(trial @ trial.T)
-            return (modes * strengths.clamp(min=0).sqrt())[:, -_TRIAL_MODES:]
-        return trial @ torch.linalg.eigh(trial.T @ trial)[1][:, -_TRIAL_MODES:]
+        size = self._grid.size
+        waves, spectrum = (x.to(envelope) for x in cosine_modes((size + 1) // 2, _LENGTH, 2))
+        waves, responses = waves[:size], responses * envelope
+        field = ((responses @ waves).mT @ waves * spectrum).flatten(1)
+        trial = self._rest.whitened(
+            torch.cat([field, responses.flatten(1) @ shapes.flatten(1).T], 1)
+        )
+        trial = trial / (trial.norm() + 1e-30)
+        shape, random = (
+            (len(trial), min(_TRIAL_MODES, *trial.shape)),
+            torch.Generator().manual_seed(0),
+        )
+        mixtures = trial.T @ torch.randn(shape, generator=random).to(trial)
+        return (trial @ torch.linalg.qr(mixtures)[0]).double()
 
-    def _significance(self, trials: Sequence[Tensor], surfaces: Sequence[float]) -> float:
-        """From the best evidence with any amount of one of the trials, and the best without."""
-        without, with_dust = [], []
-        for surface in surfaces:
-            gains = (surface * self._strengths) ** 2
-            without.append(float(_evidence((self._data @ self._axes) ** 2, gains)))
-            for trial in trials:
-                data, left = (self._less_surface(x, surface) for x in (self._data, trial))
-                variances, modes = torch.linalg.eigh(left.T @ left)
-                variances = variances.clamp(min=1e-12 * float(variances[-1]) + 1e-300)
-                amounts = torch.logspace(-2, 6, 65).double()[:, None] * variances / variances[-1]
-                evidence = _evidence((data @ left @ modes) ** 2 / variances, amounts)
-                with_dust.append(without[-1] + float(evidence.max()))
-        return math.sqrt(max(0, max(with_dust) - max(without)))
-
-
-def _evidence(powers: Tensor, gains: Tensor) -> Tensor:
-    """Twice the logarithm of the evidence for modes with these variances over the noise's."""
-    return (powers * gains / (1 + gains) - gains.log1p()).sum(-1)
+    def _significance(self, trial: Tensor, spreads: Sequence[float]) -> float:
+        """From the best evidence with any amount of the trial, and the best without; each under
+        the best of these `spreads` for the polarisation of the star's surface."""
+        both, variances = torch.cat([trial, self._data], 1), trial.new_tensor(spreads)[:, None] ** 2
+        shared, gains = self._surface.axes.T @ both, variances * self._surface.powers
+        explained = shared.T * (variances / (1 + gains))[:, None] @ shared
+        without, left = explained[:, -1, -1] - gains.log1p().sum(1), both.T @ both - explained
+        powers, modes = torch.linalg.eigh(left[:, :-1, :-1])
+        powers = powers.maximum(1e-12 * powers[:, -1:] + 1e-300)[:, None]
+        gains = torch.logspace(-2, 6, 65).to(powers)[:, None] * powers / powers[..., -1:]
+        pulls = (left[:, -1:, :-1] @ modes) ** 2 / powers
+        with_dust = without + (pulls * gains / (1 + gains) - gains.log1p()).sum(-1).amax(1)
+        return math.sqrt(max(0, float(with_dust.max() - without.max())))

@@ -10,24 +10,24 @@ from contextlib import closing
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 
 import numpy as np
 import torch
-from scipy.special import chdtri
 from torch import Tensor
 
 from ...common.devices import float32_autograd
 from ...common.executors import completed
 from ...common.progress import Progress
+from ...ops.bfgs_twin import Settings
 from ..data.image import azimuthal
-from .lbfgs import descend
+from .minimising import descend, neg_log_posterior
 from .posterior import Posterior
 
 MOST_SAMPLES = 1024
 SIGNIFICANT = 3.0  # standard deviations
-_BATCH = 8  # members in a task
-_STEPS, _TOLERANCE = 20, 1.0
+_BATCH = 32  # members in a task
+_DESCENT = Settings(tolerance=1.0, most_steps=20)
+_CHUNK_PIXELS = 2**17
 _DRAWS, _LINEAR = 32, 0.05  # for the polarisation's error, and how far each is followed
 
 
@@ -49,6 +49,8 @@ class Ensemble:
 
         The deviation is taken at its 95% upper limit, or a few members would agree by chance.
         """
+        from scipy.special import chdtri
+
         planes, freedom = self.stokes[:, :1], len(self.stokes) - 1
         if self.stokes.shape[1] == 3:
             planes = np.concatenate([planes, azimuthal(self.stokes)[:, :1]], 1)
@@ -60,15 +62,23 @@ class Ensemble:
 def polarised_significance(posterior: Posterior, seed: int) -> np.ndarray:
     """The environment's √(Q² + U²) over its error in the linear posterior, (n, n)."""
     objective, unknowns = posterior.objective, posterior.unknowns
-    best, centre = unknowns.get(), objective.sky.environment(objective.grid)[0][1:]
-    variance = torch.zeros_like(centre)
+    best, grid = unknowns.get(), objective.grid
+    op = objective.sky_op(unknowns.gaussians, grid)
+
+    def draw(x: Tensor) -> Tensor:
+        unknowns.set(x)
+        return objective.sky.environment(grid)[0]
+
+    def polarised(points: Tensor) -> Tensor:
+        return (op(points.to(grid.device))[0] if op else torch.stack([*map(draw, points)]))[:, 1:]
+
+    points = best + _LINEAR * posterior.draws(_DRAWS, torch.Generator().manual_seed(seed))
     try:
-        for draw in posterior.draws(_DRAWS, torch.Generator().manual_seed(seed)):
-            unknowns.set(best + _LINEAR * draw)
-            variance += (objective.sky.environment(objective.grid)[0][1:] - centre) ** 2
+        centre, chunks = polarised(best[None]), points.split(1 + _CHUNK_PIXELS // grid.size**2)
+        variance = sum((polarised(chunk) - centre).square().sum((0, 1)) for chunk in chunks)
     finally:
         unknowns.set(best)
-    ratio = centre.square().sum(0) / (variance.sum(0) / _DRAWS / _LINEAR**2 + 1e-36)
+    ratio = centre.square().sum((0, 1)) / (variance / _DRAWS / _LINEAR**2 + 1e-36)
     return ratio.sqrt().cpu().numpy()
 
 
@@ -89,26 +99,21 @@ def fit_ensemble(
 @float32_autograd()
 def _members(posterior: Posterior, seeds: np.ndarray) -> np.ndarray:
     objective, unknowns = deepcopy((posterior.objective, posterior.unknowns))
-    likelihood, best, images = objective.likelihood, unknowns.get(), []
-    with torch.no_grad():
-        exact = objective.predict(objective.light()[0])
-        weights = objective.robust_weights()
-    likelihood.values = exact
-
-    def cost(noise: Tensor, centre: Tensor, x: Tensor) -> tuple[float, Tensor]:
-        unknowns.set(x)
-        residuals = weights * likelihood.residuals(objective.predict(objective.light()[0]))
-        misfit = (residuals + noise).square().sum()
-        away = x - centre
-        return misfit.item() + float(away @ away), unknowns.gradient(misfit) + 2 * away
-
-    for seed in seeds.tolist():
-        random = torch.Generator().manual_seed(seed)
-        noise = torch.randn(len(exact), generator=random).to(exact.device)
-        centre, member = best + torch.randn(len(best), generator=random), best
-        path = descend(partial(cost, noise, centre), best, posterior.inverse_hessian, _TOLERANCE)
-        for member, _ in islice(path, _STEPS):  # noqa: B007 (it is kept)
-            pass
+    likelihood, best = objective.likelihood, unknowns.get()
+    weights = objective.robust_weights().clamp(min=1e-6)
+    likelihood.values = objective.predict(objective.present_light())
+    likelihood.counts, likelihood.loss, objective.regularisers = weights**2, torch.square, ()
+    objective.forget_leverages()
+    randoms = [torch.Generator().manual_seed(seed) for seed in seeds.tolist()]
+    noise, shifts = (
+        torch.stack([torch.randn(len(like), generator=random) for random in randoms]).to(like)
+        for like in (weights, best)
+    )
+    cost = neg_log_posterior(objective, unknowns, noise / weights, best + shifts)
+    start, inverse = best.expand_as(shifts), posterior.inverse_hessian
+    *_, (members, _, _) = descend(cost, start, inverse, _DESCENT, replay=objective.is_built_in)
+    images = []
+    for member in members:
         unknowns.set(member)
-        images.append(objective.sky(objective.grid)[: objective.planes].cpu().numpy())
-    return np.array(images)
+        images.append(objective.sky(objective.grid)[: objective.planes])
+    return torch.stack(images).cpu().numpy()

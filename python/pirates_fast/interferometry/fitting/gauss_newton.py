@@ -1,18 +1,14 @@
-"""The default stage 2: rounds of L-BFGS, each from the curvature of a Gauss-Newton posterior."""
+"""The default stage 2: rounds of BFGS, each from the curvature of a Gauss-Newton posterior."""
 
-import math
-from collections.abc import Callable, Sequence
-from itertools import islice
-
-from torch import Tensor
+from collections.abc import Sequence
 
 from ...common.errors import InputError
-from .lbfgs import descend
+from ...ops.bfgs_twin import Settings
+from .minimising import descend, neg_log_posterior
+from .monitor import Monitor
 from .objective import Objective
-from .posterior import Posterior, Unknowns
-
-Report = Callable[[Objective, float], None]
-"""Called after each step, with the loss per measurement."""
+from .posterior import Posterior
+from .unknowns import Unknowns
 
 Rounds = Sequence[Sequence[float]]
 """For each curvature that is computed, the least σ_V of each descent that uses it."""
@@ -24,33 +20,40 @@ _TOLERANCE = 0.03  # in χ²
 
 def fit_gauss_newton(
     objective: Objective,
-    report: Report,
+    monitor: Monitor,
     steps: int = STEPS,
     rounds: Rounds = ROUNDS,
-) -> None:
-    """Each round fits the noise to the residuals, the priors' spreads to the evidence, and then the
-    unknowns to both."""
-    unknowns = Unknowns(objective)
-
-    def neg_log_posterior(x: Tensor) -> tuple[float, Tensor]:
-        unknowns.set(x)
-        misfit = objective.misfit()
-        return misfit.item() + float(x @ x), unknowns.gradient(misfit) + 2 * x
-
-    if not math.isfinite(neg_log_posterior(unknowns.get())[0]):
+    updates: int = 3,
+) -> Posterior:
+    """Each round fits the noise to the residuals, the priors' spreads to the evidence by so many
+    `updates`, and then the unknowns to both. Returns the last round's posterior."""
+    unknowns, left = Unknowns(objective), sum(map(len, rounds))
+    if not objective.misfit_of(objective.present_light()).isfinite():
         raise InputError("the first image has no finite fit; check the data's values and errors")
-    descents = [(k == 0, doubt) for doubts in rounds for k, doubt in enumerate(doubts)]
-    for number, (is_new_round, doubt) in enumerate(descents):
-        objective.fit_noise(doubt)
-        if is_new_round:
-            posterior = Posterior(objective, unknowns, learn=True)
-            if objective.sky.on_pixels:
-                objective.set_leverages(posterior.leverages())
-        best, share = unknowns.get(), steps // (len(descents) - number)
-        path = descend(neg_log_posterior, best, posterior.inverse_hessian, _TOLERANCE)
-        try:
-            for best, value in islice(path, share):  # noqa: B007 (it is kept)
-                steps -= 1
-                report(objective, value / len(objective.errors))
-        finally:
-            unknowns.set(best)
+    for floors in rounds:
+        for number, floor in enumerate(floors):
+            objective.fit_noise(floor)
+            if number == 0:
+                posterior = Posterior(objective, unknowns, updates)
+                if objective.sky.on_pixels:
+                    objective.set_leverages(posterior.leverages)
+            steps -= descend_from(posterior, monitor, steps // left)
+            left -= 1
+    return posterior
+
+
+def descend_from(posterior: Posterior, monitor: Monitor, most_steps: int) -> int:
+    """From the present state, with this curvature. Returns how many steps it took."""
+    objective, unknowns, taken = posterior.objective, posterior.unknowns, 0
+    cost, best = neg_log_posterior(objective, unknowns), unknowns.get()[None]
+    settings, inverse = Settings(_TOLERANCE, most_steps), posterior.inverse_hessian
+    path = descend(cost, best, inverse, settings, monitor.interval, objective.is_built_in)
+    try:
+        for best, value, steps in path:
+            if steps > taken:
+                unknowns.set(best[0])
+                monitor(objective, value / len(objective.errors), steps - taken)
+                taken = steps
+    finally:
+        unknowns.set(best[0])
+    return taken

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from ..models.dirty_maps import polar_maps
+from ..models.cells import polar_maps
 from .objective import Light, Objective
 
 _RADII = (1.5, 2.5, 3.5, 5.0, 7.0, 9.5, 12.0)  # cells
@@ -20,15 +20,11 @@ _REMEDIES = {
 def convention_warning(objective: Objective) -> str | None:
     """Fit each block of ratios with polarised rings about the sky's Stokes I: once with all of
     them azimuthal, and once with all of them radial."""
-    from scipy.optimize import nnls  # slow to import, and Stokes I needs none of it
-
-    light, likelihood = objective.light()[0], objective.likelihood
+    light, likelihood = objective.present_light(), objective.likelihood
     radius, pattern = polar_maps(objective.fit_grid.axis.to(light.image.device))
     middle = radius.new_tensor(_RADII)[:, None, None]
     rings = torch.exp(-0.5 * ((radius - middle) / (0.2 * middle + 0.2)).square().clamp(max=50))
-    faint = (
-        2e-3 * objective.flux(light) * pattern * (rings / rings.sum((1, 2), keepdim=True))[:, None]
-    )
+    faint = 2e-3 * light.flux * pattern * (rings / rings.sum((1, 2), keepdim=True))[:, None]
     only_i = radius.new_tensor([1, 0, 0])[:, None]
     cubes = only_i[..., None] * light.image + torch.nn.functional.pad(
         faint, (0, 0, 0, 0, 1, 0, 1, 0)
@@ -43,8 +39,7 @@ def convention_warning(objective: Objective) -> str | None:
     for plane in "qu":
         if part := likelihood.slices.get(f"{plane}_ratio"):
             data, design = -residuals[0, part], (residuals[1:, part] - residuals[0, part]).T
-            left = [nnls(sign * design, data)[1] ** 2 for sign in (1, -1)]
-            gains[plane] = np.sum(data**2) - np.array(left)
+            gains[plane] = np.array([_positive_gain(sign * design, data) for sign in (1, -1)])
     azimuthal = any(_beats(gain, _ALONE) for gain in gains.values())
     if gains and not azimuthal and _beats(np.sum(list(gains.values()), 0)[::-1], _TOGETHER):
         radial = list(gains)
@@ -57,6 +52,17 @@ def convention_warning(objective: Objective) -> str | None:
         f"{subject} better explained by radial than by azimuthal polarisation, so the convention "
         f"is probably wrong: try adding or dropping {options}"
     )
+
+
+def _positive_gain(design: np.ndarray, data: np.ndarray) -> float:
+    """The χ² that a non-negative fit explains. With so few columns, trying every subset of them is
+    far quicker than importing scipy.optimize."""
+    design, count = design.astype(float), design.shape[1]
+    used = np.arange(2**count)[:, None] >> np.arange(count) & 1
+    gram, pulls = design.T @ design, used * (data @ design)
+    grams = gram * used[:, None] * used[..., None] + (1e-12 * gram.trace() + 1e-300) * np.eye(count)
+    amounts = np.linalg.solve(grams, pulls[..., None])[..., 0]
+    return float(np.max((amounts * pulls).sum(1) * (amounts >= 0).all(1)))
 
 
 def _beats(gains: np.ndarray, factor: float) -> bool:

@@ -1,7 +1,7 @@
 """The course of a reconstruction of Stokes I: stars, then images, and a choice by the evidence."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ...common.errors import InputError
@@ -18,6 +18,7 @@ from ..models.surface import Surface
 from .chromatic import ChromaticObjective
 from .companion_search import DetectionLimits
 from .likelihood import Loss
+from .monitor import Callback, Monitor
 from .objective import Objective
 from .regularisers import Regulariser, name_of
 from .skies import IMAGE, POLISH, STARS, Fit, Skies
@@ -100,22 +101,9 @@ class IntensityStages(Stages):
         elif self.settings.model == "environment":
             self._show(self.skies.star_in_environment([], False))
 
-    def fit(
-        self,
-        progress: Progress,
-        callback: Callable[[int, StokesImage], object] | None,
-        search: bool,
-    ) -> None:
+    def fit(self, progress: Progress, callback: Callback | None, search: bool) -> None:
         settings, skies = self.settings, self.skies
-
-        def report(objective: Objective, loss: float) -> None:
-            self.steps += 1
-            progress(min(self.steps, _USUAL_STEPS), _USUAL_STEPS, f"loss {loss:.3g}")
-            if callback:
-                objective.grid = self._shown_grid(objective.sky)
-                callback(self.steps, self.image(objective))
-
-        skies.report = report
+        self.monitor = skies.monitor = Monitor(progress, _USUAL_STEPS, callback, self._framed)
         if settings.steps is not None:
             skies.most_steps = settings.steps
         if isinstance(settings.model, Sky):
@@ -137,7 +125,10 @@ class IntensityStages(Stages):
             light = fit.sky.environment(self.objective.grid)[0][:1].detach().numpy()
             image = replace(self.first, stokes=light / light.sum())  # a star would outshine it
             self.sweep += (SweepPoint(weight, image, fit.objective.chi2()),)
-        skies.report = lambda *_: None
+
+    def _framed(self, objective: Objective) -> StokesImage:
+        objective.grid = self._shown_grid(objective.sky)
+        return self.image(objective)
 
     def _best_sky(self) -> Fit:
         settings, skies, kind = self.settings, self.skies, self.settings.model
@@ -154,6 +145,8 @@ class IntensityStages(Stages):
             raise InputError("the star is too small for these baselines to resolve its surface")
         if kind in ("auto", "image"):
             starts.append(skies.free_image(companions))
+            if any(starts[-1].sky.each(Companion)):  # they may only have patched a poor disc
+                starts.append(skies.free_image([]))
         if kind == "environment" or (kind == "auto" and skies.shows_a_star):
             starts.append(skies.star_in_environment(companions, near=False))
             if len(list(starts[-1].sky.each(Companion))) < len(companions):
@@ -191,8 +184,7 @@ class IntensityStages(Stages):
         self.posterior = fit.posterior
 
     def _show(self, objective: ChromaticObjective, first: Sky | None = None) -> None:
-        objective.grid = self._shown_grid(objective.sky)
-        self.objective, self.first = objective, self.image(objective)
+        self.objective, self.first = objective, self._framed(objective)
         if first is not None:
             self.first = replace(self.first, stokes=first(objective.grid)[:1].numpy())
 

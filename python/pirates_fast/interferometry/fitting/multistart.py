@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..data.observation import INTENSITY_BLOCKS
 from ..forward.observables import StokesObservables
-from ..models.dirty_maps import CELL_PER_RESOLUTION, polar_maps
+from ..models.cells import CELL_PER_RESOLUTION, polar_maps
 from ..models.sky import Setup
 from .adam import FlatAdam
 from .likelihood import Likelihood

@@ -1,129 +1,140 @@
 """The Gauss-Newton posterior about the present state: errors, evidence and a preconditioner.
 
 Every unknown is scaled to a prior of unit variance. With R the residuals' Jacobian, the covariance
-is (1 + RᵀR)⁻¹ = 1 − Rᵀ M⁻¹ R, where M = 1 + R Rᵀ is only as large as the data.
+is (1 + RᵀR)⁻¹ = 1 − Rᵀ M⁻¹ R, where M = 1 + R Rᵀ is only as large as the data. Vectors are rows.
 """
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cache
 
+import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.nn.utils import parameters_to_vector
+from torch import Tensor
 
-from ..models.gaussian import Gaussian
+from ...ops.gram import lower_gram
+from ..models.gaussian import Gaussian, likeliest_spreads
 from .jacobian import jacobian
 from .objective import Objective
+from .unknowns import Unknowns
 
-_SPREAD_UPDATES = 3
-
-
-class Unknowns:
-    """An objective's unknowns as one vector on the CPU. A parameter that has no prior gets one of
-    unit variance about its present value."""
-
-    def __init__(self, objective: Objective, without: Sequence[nn.Module] = ()) -> None:
-        """The unknowns of the modules `without` are left out."""
-        held = {id(weight) for module in without for weight in module.parameters()}
-        self.gaussians = [g for g in objective.gaussians if id(g.white) not in held]
-        own = [weight for weight in objective.own_parameters if id(weight) not in held]
-        self.tensors = [gaussian.white for gaussian in self.gaussians] + own
-        self.sizes = [tensor.numel() for tensor in self.tensors]
-        self._centre = torch.zeros(sum(self.sizes), dtype=torch.float64)
-        whites = sum(self.sizes[: len(self.gaussians)])
-        self._centre[whites:] = self.get()[whites:]
-
-    def get(self) -> Tensor:
-        """How far they lie from their priors' means."""
-        return parameters_to_vector(self.tensors).detach().cpu().double() - self._centre
-
-    @torch.no_grad()
-    def set(self, vector: Tensor) -> None:
-        parts = (vector + self._centre).float().to(self.tensors[0].device).split(self.sizes)
-        for tensor, part in zip(self.tensors, parts, strict=True):
-            tensor.copy_(part.view_as(tensor))
-
-    def gradient(self, value: Tensor) -> Tensor:
-        parts = torch.autograd.grad(value, self.tensors, materialize_grads=True)
-        return torch.cat([part.flatten() for part in parts]).cpu().double()
-
-    def columns(self, gaussian: Gaussian) -> slice:
-        start = sum(self.sizes[: self.gaussians.index(gaussian)])
-        return slice(start, start + gaussian.white.numel())
+_PROBES, _MOST_EXACT = 48, 320  # random vectors that stand in for more rows than so many
+_ROUNDING = {torch.float32: 1e-5, torch.float64: 1e-12}  # room for it, on the diagonal of R Rᵀ
+_MOST_SINGLE = 1e4  # the mean of that diagonal, up to which that room is well under the noise
 
 
 class Posterior:
-    """With `learn`, the priors of uncertain spread first take the spread of highest evidence."""
+    """The priors of uncertain spread first take so many `updates` towards the highest evidence."""
 
-    def __init__(self, objective: Objective, unknowns: Unknowns, learn: bool = False) -> None:
+    def __init__(self, objective: Objective, unknowns: Unknowns, updates: int = 0) -> None:
         self.objective, self.unknowns = objective, unknowns
-        linear = jacobian(objective, unknowns.tensors)
-        self.rows, residuals, self._basis = linear.rows, linear.residuals, linear.basis
-        if self.rows.shape[1] < len(self.rows):
-            rotation, self.rows = torch.linalg.qr(self.rows)
-            residuals, self._basis = residuals @ rotation, rotation.T.float() @ self._basis
-        gram = self._learn_spreads(residuals) if learn else self.rows @ self.rows.T
-        self._factor = factorised(gram)
+        linear = jacobian(objective, unknowns)
+        rows, residuals, self._basis = linear.rows, linear.residuals, linear.basis
+        self._rotation = None
+        if rows.shape[1] < len(rows):
+            self._rotation, rows = torch.linalg.qr(rows.double())
+            residuals = residuals.double() @ self._rotation
+        elif rows.dtype != torch.float64 and rows.norm() ** 2 > _MOST_SINGLE * len(rows):
+            rows = rows.double()
+        self.rows, self._spreads = rows.contiguous(), [g.spread for g in unknowns.gaussians]
+        self._learn_spreads(residuals.to(rows), updates)
+        self.follow_spreads()
 
-    def covariance_times(self, vector: Tensor) -> Tensor:
-        """`vector` is (unknowns,) or (unknowns, k)."""
-        columns = vector.reshape(len(vector), -1)
-        return vector - (self.rows.T @ solve(self._factor, self.rows @ columns)).view_as(vector)
+    def follow_spreads(self) -> None:
+        """Take the priors as they now are, about the same state."""
+        gaussians, rows = self.unknowns.gaussians, self.rows
+        spreads = [gaussian.spread for gaussian in gaussians]
+        if spreads != self._spreads:
+            factors = [*np.divide(spreads, self._spreads), *[1] * len(self.unknowns.own)]
+            rows *= rows.new_tensor(np.repeat(factors, self.unknowns.sizes))
+        self._spreads = spreads
+        self._factor = factorised(lower_gram(rows))
 
-    def inverse_hessian(self, vector: Tensor) -> Tensor:
-        """Of −2 log posterior, times a vector."""
-        return self.covariance_times(vector) / 2
+    @property
+    def log_volume(self) -> float:
+        """The logarithm of the prior's determinant over the posterior's."""
+        return 2 * float(self._factor.diagonal().log().sum())
+
+    def inverse_hessian(self, vectors: Tensor) -> Tensor:
+        """Of −2 log posterior, times vectors (k, unknowns)."""
+        given = vectors.to(self.rows)
+        pulls = solve(self._factor, given @ self.rows.T)
+        return torch.addmm(given, pulls, self.rows, beta=0.5, alpha=-0.5).to(vectors)
 
     def error(self, figure: Callable[[], Tensor]) -> float:
         """The standard deviation of any differentiable function of the unknowns."""
-        gradient = self.unknowns.gradient(figure())
-        return math.sqrt(max(0, float(gradient @ self.covariance_times(gradient))))
+        gradient = self.unknowns.gradient(figure())[None].to(self.rows)
+        pull = solve(self._factor, gradient @ self.rows.T)
+        # As a sum of squares, the variance keeps its precision however small it is.
+        return float(torch.cat([gradient - pull @ self.rows, pull], 1).norm())
 
     def draws(self, count: int, random: torch.Generator) -> Tensor:
         """Departures (count, unknowns) from the best fit."""
-        start, noise = (
-            torch.randn(n, count, generator=random, dtype=torch.float64)
-            for n in self.rows.shape[::-1]
+        noise, start = (
+            torch.randn(count, n, generator=random).to(self.rows) for n in self.rows.shape
         )
-        return self.covariance_times(start + self.rows.T @ noise).T
+        return (start + solve(self._factor, noise - start @ self.rows.T) @ self.rows).float()
 
     def leverages(self) -> Tensor:
         """How much of one unknown each measurement fixes."""
-        left = torch.linalg.solve_triangular(self._factor.float(), self._basis, upper=False)
-        return (self._basis.square().sum(0) - left.square().sum(0)).clamp(0, 1)
+        rotation = self._rotation
+        probes = _probes(len(self.rows if rotation is None else rotation)).to(self.rows)
+        within = probes if rotation is None else probes @ rotation
+        fitted = within - solve(self._factor, within)
+        fitted = fitted if rotation is None else fitted @ rotation.T
+        seen, fitted = self._basis.spread(torch.stack([probes, fitted]).float())
+        shares = (seen * fitted).sum(0) / (seen.square().sum(0) + 1e-30)
+        return (self._basis.squares() * shares).clamp(0, 1)
 
-    def _learn_spreads(self, residuals: Tensor) -> Tensor:
-        """Returns R Rᵀ under the new spreads."""
+    def _learn_spreads(self, residuals: Tensor, updates: int) -> None:
         unknowns, rows = self.unknowns, self.rows
-        data = (rows @ unknowns.get() - residuals)[:, None]
         uncertain = [g for g in unknowns.gaussians if g.freedom < math.inf]
-        others = torch.ones(rows.shape[1], dtype=torch.bool)
-        blocks = [rows[:, unknowns.columns(g)] for g in uncertain]
-        for gaussian in uncertain:
-            others[unknowns.columns(gaussian)] = False
-        grams = torch.stack([block @ block.T for block in (*blocks, rows[:, others])]).flatten(1)
-        growth = torch.ones(len(grams), dtype=torch.float64)  # of each variance
-        for _ in range(_SPREAD_UPDATES):
-            factor = factorised((growth @ grams).view(len(rows), -1))
-            pull = solve(factor, data)[:, 0]
-            measured = growth * (grams @ torch.cholesky_inverse(factor).T.flatten())
-            for k, (gaussian, block) in enumerate(zip(uncertain, blocks, strict=True)):
-                power = float((growth[k] * pull @ block).square().sum())
-                spread = gaussian.likeliest_spread(power, max(0, float(measured[k])))
-                growth[k] = (spread / gaussian.spread) ** 2
-        for gaussian, block, factor in zip(uncertain, blocks, growth.sqrt(), strict=False):
-            gaussian.set_spread(gaussian.spread * float(factor))
-            block *= factor
-        return (growth @ grams).view(len(rows), -1)
+        if not (uncertain and updates):
+            return
+        members = _membership(unknowns, uncertain).to(rows)
+        data, probes = (
+            (rows @ unknowns.get().to(rows) - residuals)[None],
+            _probes(len(rows)).to(rows),
+        )
+        update = likeliest_spreads(uncertain, rows)
+        growth = torch.ones_like(members[:, 0])  # of each variance
+        for _ in range(updates):
+            factor = factorised(lower_gram(rows, 1 + (growth - 1) @ members))
+            white = torch.cat(
+                [torch.linalg.solve_triangular(factor.T, data, upper=True, left=False), probes]
+            )
+            pulls = torch.linalg.solve_triangular(factor, white, upper=False, left=False)
+            powers = (pulls @ rows).square() @ members.T
+            growth = update(growth**2 * powers[0], growth * powers[1:].sum(0))
+        for gaussian, factor in zip(uncertain, growth.sqrt().tolist(), strict=True):
+            gaussian.set_spread(gaussian.spread * factor)
 
 
 def factorised(gram: Tensor) -> Tensor:
-    """The Cholesky factor of 1 + `gram`, with room for its rounding."""
-    shifted = gram.clone()
-    shifted.diagonal().mul_(1 + 1e-12).add_(1)
-    return torch.linalg.cholesky(shifted)
+    """The Cholesky factor of 1 + `gram`, with room for its rounding. It changes `gram`, and reads
+    only the lower triangle."""
+    gram.diagonal().mul_(1 + _ROUNDING[gram.dtype]).add_(1)
+    return torch.linalg.cholesky(gram)
 
 
-def solve(factor: Tensor, columns: Tensor) -> Tensor:
-    half = torch.linalg.solve_triangular(factor, columns, upper=False)
-    return torch.linalg.solve_triangular(factor.mT, half, upper=True)
+def solve(factor: Tensor, vectors: Tensor) -> Tensor:
+    """Rows (k, n), times the inverse of the matrix that has this Cholesky factor."""
+    half = torch.linalg.solve_triangular(factor, vectors.T, upper=False)
+    return torch.linalg.solve_triangular(factor.T, half, upper=True).T
+
+
+def _membership(unknowns: Unknowns, gaussians: Sequence[Gaussian]) -> Tensor:
+    """Which unknowns (gaussians, unknowns) are each one's."""
+    members = np.zeros((len(gaussians), sum(unknowns.sizes)), np.float32)
+    for row, gaussian in zip(members, gaussians, strict=True):
+        row[unknowns.columns(gaussian)] = 1
+    return torch.from_numpy(members)
+
+
+@cache
+def _probes(size: int) -> Tensor:
+    """Rows Z with ZᵀZ = 1, or so on average: they give a trace without the whole inverse."""
+    if size <= _MOST_EXACT:
+        return torch.eye(size)
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (_PROBES, size))
+    return torch.from_numpy(signs / math.sqrt(_PROBES)).float()

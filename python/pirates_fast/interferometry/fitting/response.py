@@ -68,8 +68,8 @@ class Response:
         parts = [drawn[id(x)] if id(x) in drawn else self._by_differences(x) for x in unknowns]
         return self.weighted(torch.cat(parts)).T
 
-    def compressed(self, unknowns: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """Residuals and their Jacobian in float64, on no more rows than there are unknowns."""
+    def with_priors(self, unknowns: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        """Residuals and their Jacobian, with a row for each image's prior on its flux."""
         rows, residuals = self.to_unknowns(unknowns), self.residuals
         for part in self.objective.sky.each(FreeImage):
             with torch.enable_grad():
@@ -77,13 +77,7 @@ class Response:
                 slopes = torch.autograd.grad(excess, unknowns, materialize_grads=True)
             rows = torch.cat([rows, torch.cat([slope.flatten() for slope in slopes])[None]])
             residuals = torch.cat([residuals, excess.detach()[None]])
-        rows, residuals = rows.double(), residuals.double()
-        if len(rows) <= rows.shape[1]:
-            return residuals, rows
-        gram = rows.T @ rows
-        gram.diagonal().mul_(1 + 1e-11).add_(1e-9)
-        factor, pull = torch.linalg.cholesky(gram), (residuals @ rows)[:, None]
-        return torch.linalg.solve_triangular(factor, pull, upper=False)[:, 0], factor.T.contiguous()
+        return residuals, rows
 
     def _through_pixels(self, image: Tensor, unknowns: list[Tensor]) -> list[Tensor]:
         if not unknowns:

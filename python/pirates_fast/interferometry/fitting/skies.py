@@ -20,9 +20,11 @@ from ..models.sky import Setup, Sky
 from ..models.surface import Surface
 from .chromatic import ChromaticObjective
 from .companion_search import Candidate, CompanionSearch, threshold
-from .gauss_newton import Report, Rounds, fit_gauss_newton
-from .likelihood import Loss
-from .posterior import Posterior, Unknowns, factorised
+from .gauss_newton import Rounds, fit_gauss_newton
+from .likelihood import SLACK, Loss, chance_chi2
+from .monitor import Monitor
+from .posterior import Posterior
+from .unknowns import Unknowns
 
 STARS: Rounds = (0.02,), (3e-3,), (1e-5,)
 TRIAL: Rounds = (0.01,), (1e-3,)
@@ -42,7 +44,6 @@ _LEAST_STAR = 0.03  # of the flux, for a star to be tried in an environment
 _IMAGE_CHOICES = 24.0  # χ²: an image's field, radius, flux and spread are each one of some 20
 _LEAST_SURFACE = 0.7  # λ/B across, for a star to be tried with spots
 _SURFACE_SAMPLING = 6  # pixels to λ/B
-_SLACK = 3.0  # standard deviations of χ² by which a sky that explains the data may miss them
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +72,7 @@ class Fit:
         resolution = self.objective.observation.coverage.resolution_mas
         places = sum(float(threshold(x / resolution)) for x in self.separations)
         places += _IMAGE_CHOICES * bool(self.sky.on_pixels)
-        rows = self.posterior.rows
-        return self.misfit + 2 * float(factorised(rows @ rows.T).diagonal().log().sum()) + places
+        return self.misfit + self.posterior.log_volume + places
 
     @property
     def separations(self) -> list[float]:
@@ -92,7 +92,7 @@ class Fit:
         is_edge = torch.hypot(grid.north, grid.east) > _EDGE * grid.north.max()
         resolved = sum(part.flux for part in self.sky.each(Background))
         is_cut = light.image[0, is_edge].sum() > _EDGE_LIGHT * light.image.sum()
-        return bool(is_cut or resolved > _MUCH_BACKGROUND * self.objective.flux(light))
+        return bool(is_cut or resolved > _MUCH_BACKGROUND * light.flux)
 
     @property
     def explains_data(self) -> bool:
@@ -100,10 +100,10 @@ class Fit:
         likelihood = self.objective.likelihood
         with torch.no_grad():
             errors = likelihood.differences(self.objective.predict(self.objective.light()[0]))
-        is_white = likelihood.normalisation < _SLACK * math.sqrt(2 * float(likelihood.counts.sum()))
-        squares = (errors / likelihood.errors).square().clamp(max=_SLACK**2)
+        is_white = likelihood.normalisation < SLACK * math.sqrt(2 * float(likelihood.counts.sum()))
+        squares = (errors / likelihood.errors).square().clamp(max=SLACK**2)
         parts = (squares[part] for part in likelihood.slices.values())
-        return is_white and all(x.mean() < 1 + _SLACK * math.sqrt(2 / len(x)) for x in parts)
+        return is_white and all(x.mean() < chance_chi2(len(x)) for x in parts)
 
 
 class Skies:
@@ -121,7 +121,7 @@ class Skies:
         self.setup, self.errors, self.instrument, self.loss = setup, errors, instrument, loss
         self.resolution = setup.observation.coverage.resolution_mas
         self.widest_mas, self.start = min(widest_mas, _WIDEST_FIELD * self.resolution), start
-        self.report: Report = lambda *_: None
+        self.monitor = Monitor()
         self.most_steps = _IMAGE_STEPS * len(IMAGE)
         self._objectives: dict[Grid, ChromaticObjective] = {}
 
@@ -141,7 +141,7 @@ class Skies:
     def fit(self, objective: ChromaticObjective, rounds: Rounds, first: Sky | None = None) -> Fit:
         first = first or deepcopy(objective.sky)
         steps = len(rounds) * (_IMAGE_STEPS if objective.sky.on_pixels else _STAR_STEPS)
-        fit_gauss_newton(objective, self.report, min(steps, self.most_steps), rounds)
+        fit_gauss_newton(objective, self.monitor, min(steps, self.most_steps), rounds)
         objective.fit_noise(rounds[-1][-1])
         return Fit(objective, first)
 

@@ -1,9 +1,9 @@
-"""The course of a reconstruction: a first image, a test for dust, the fit, and its errors."""
+"""The stages of a reconstruction: a first image, a test for dust, the fit, and its errors."""
 
-from collections.abc import Callable
 from concurrent.futures import Executor
 from copy import deepcopy
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from ...common.progress import Progress
 from ..data.image import StokesImage
 from ..data.observation import Observation
 from ..forward.noise import nominal_errors
+from ..models.dirty_maps import DirtyMapper
 from ..models.environment import Environment, NetworkPart
 from ..models.grid import Grid
 from ..models.instrument import Instrument
@@ -22,15 +23,18 @@ from .consolidation import Consolidation
 from .descent import Descent
 from .detection import Detection
 from .ensemble import Ensemble, fit_ensemble, polarised_significance
-from .gauss_newton import ROUNDS, STEPS, Report, fit_gauss_newton
+from .gauss_newton import ROUNDS, STEPS, descend_from, fit_gauss_newton
 from .handedness import convention_warning
 from .likelihood import Loss
+from .monitor import Callback, Monitor, Report
 from .multistart import rough_image
 from .objective import Objective
-from .posterior import Posterior, Unknowns
+from .posterior import Posterior
 from .settings import Stage2
 from .sweep import SweepPoint, sweep_strengths
+from .unknowns import Unknowns
 
+_SECOND_FLOOR, _LAST_ROUND = 2e-3, ((1e-3, 1e-5),)  # the least σ_V, once the data are calibrated
 _WILD = 7.0  # errors, as the likelihood has widened them
 
 
@@ -44,7 +48,9 @@ def first_setup(
         (values - 0.5).abs() > 1
     )
     sigma = sigma.masked_fill(impossible, torch.inf)
-    return Setup(observation, values, sigma, grid, seed, star_diameter_mas, rough_image), errors
+    mapper = cache(partial(DirtyMapper, observation.coverage))
+    setup = Setup(observation, values, sigma, grid, seed, star_diameter_mas, rough_image, mapper)
+    return setup, errors
 
 
 class Stages:
@@ -70,9 +76,10 @@ class Stages:
         self._take_networks_radius()
         # Dirty maps are a least-squares fit, so they must not see wild points. Stage 2 does.
         if self._has_trained_network and (setup := self._corrected()).errors.isinf().any():
-            self._look_again(
-                replace(self.setup, errors=self.setup.errors.where(setup.errors.isfinite(), np.inf))
-            )
+            tame = self.setup.errors.where(setup.errors.isfinite(), np.inf)
+            for environment in sky.each(Environment):
+                environment.start(replace(self.setup, errors=tame))
+                environment.to(grid.device)
             self._take_networks_radius()
         self.objective.likelihood.forget_noise()
         self.first = self.image()
@@ -86,7 +93,9 @@ class Stages:
         self.ensemble: Ensemble | None = None
         self.significance: np.ndarray | None = None
         self.sweep: tuple[SweepPoint, ...] = ()
-        self.steps, self.strength, self.interrupted, self.dropped_environment = 0, 0.0, False, False
+        self.monitor, self.strength = Monitor(), 0.0
+        self.interrupted = self.dropped_environment = False
+        self._curvature: Posterior | None = None  # of the last round
 
     def image(self, objective: Objective | None = None) -> StokesImage:
         objective = objective or self.objective
@@ -95,51 +104,63 @@ class Stages:
         on_sky = observation.coverage.on_sky
         return StokesImage(cube, grid.pixel_mas, observation.target, on_sky=on_sky)
 
-    def fit(
-        self,
-        progress: Progress,
-        callback: Callable[[int, StokesImage], object] | None,
-        search: bool,
-    ) -> None:
+    def fit(self, progress: Progress, callback: Callback | None, search: bool) -> None:
         """Stage 2. With `search`, a star that has no dust may gain companions."""
         sky, coverage = self.objective.sky, self.objective.observation.coverage
         steps = STEPS if self.stage2.steps is None else self.stage2.steps
         steps = self.schedule.steps if self.schedule else steps
-
-        def report(objective: Objective, loss: float) -> None:
-            self.steps += 1
-            progress(min(self.steps, steps), steps, f"loss {loss:.3g}")
-            if callback:
-                callback(self.steps, self.image(objective))
-
+        self.monitor = Monitor(progress, steps, callback, self.image)
         if not (any(sky.each(Star)) or (coverage.polarised and "vis2" in coverage.blocks)):
-            self._fit_whole(report, steps)
+            self._fit_whole(steps)
             return
-        bare = BareStar(self.objective, self.setup, search)
-        self.detection = bare.detection
-        if sky.on_pixels and not bare.explains_data:
-            self._fit_whole(report, steps)
-            self.detection = bare.compare(self.objective, self.setup)
+        self.detection = self._fit_and_test(
+            bare := BareStar(self.objective, self.setup), steps, search
+        )
         if not self.detection.detected:
             self.warning = None
         if not (sky.on_pixels and self.detection.demands_light):
-            self.objective = bare.objective
+            self.objective, self._curvature = bare.objective, None
             self.dropped_environment = bool(sky.on_pixels)
-            report(bare.objective, bare.objective.chi2())
+            self.monitor(bare.objective, bare.objective.chi2())
         elif coverage.polarised and not self.detection.detected:
             sky.polarised = False
-            fit_gauss_newton(self.objective, report, steps // 3, ROUNDS[-1:])
+            self._curvature = fit_gauss_newton(
+                self.objective, self.monitor, steps // 3, ROUNDS[-1:]
+            )
 
-    def _fit_whole(self, report: Report, steps: int) -> None:
+    def _fit_and_test(self, bare: BareStar, steps: int, search: bool) -> Detection:
+        """Fit the dust, unless the bare star explains the data."""
+        has_dust = bool(self.objective.sky.on_pixels)
+        if search and not (has_dust and bare.detection.detected):
+            bare.add_companions()
+        self.detection = bare.detection
+        if not has_dust or bare.explains_data:
+            return bare.detection
+        self._fit_whole(steps)
+        detection = replace(bare.detection, polarised=bare.retest(self.objective))
+        if search and not detection.detected:
+            bare.add_companions()
+        return replace(bare.detection, polarised=detection.polarised)
+
+    def _fit_whole(self, steps: int) -> None:
+        objective, monitor = self.objective, self.monitor
         if self.schedule:
-            self._descend(report)
+            self._descend(monitor)
         elif self._has_trained_network:
-            # One round calibrates the data, and the network then looks at them again.
-            fit_gauss_newton(self.objective, report, steps // 4, ROUNDS[:1])
-            self._look_again(self._corrected())
-            fit_gauss_newton(self.objective, report, steps - steps // 4)
+            # One round calibrates the data, which the network then sees again.
+            start = monitor.steps
+            first = fit_gauss_newton(objective, monitor, steps // 4, ROUNDS[:1], updates=1)
+            corrected = self._corrected()
+            for environment in objective.sky.each(Environment):
+                environment.see(corrected)
+                environment.to(objective.grid.device)
+            objective.fit_noise(_SECOND_FLOOR)
+            descend_from(first, monitor, steps // 4)
+            del first  # its Jacobian is the largest thing in memory
+            left = steps - (monitor.steps - start)
+            self._curvature = fit_gauss_newton(objective, monitor, left, _LAST_ROUND, updates=5)
         else:
-            fit_gauss_newton(self.objective, report, steps)
+            self._curvature = fit_gauss_newton(objective, monitor, steps)
 
     def add_errors(self, samples: int, executor: Executor | None, progress: Progress) -> None:
         objective, sky = self.objective, self.objective.sky
@@ -149,7 +170,9 @@ class Stages:
             # how far it errs in what they do not, and no prior is left narrower than was expected.
             for gaussian in objective.gaussians:
                 gaussian.set_spread(max(gaussian.spread, gaussian.expected_spread))
-            self.posterior = Posterior(objective, Unknowns(objective))
+            if self._curvature:
+                self._curvature.follow_spreads()
+            self.posterior = self._curvature or Posterior(objective, Unknowns(objective))
         if self.posterior and objective.planes == 3 and sky.on_pixels and sky.polarised:
             self.significance = polarised_significance(self.posterior, self.setup.seed)
         if self.posterior and samples:
@@ -191,7 +214,7 @@ class Stages:
         """The data without what the present fit puts down to the instrument, or to outliers."""
         objective, likelihood = self.objective, self.objective.likelihood
         objective.fit_noise(ROUNDS[0][0])
-        light = objective.light()[0]
+        light = objective.present_light()
         objective.soften(ROUNDS[0][0])
         allowed = (likelihood.sigma / likelihood.scales).maximum(
             likelihood.errors * likelihood.scales
@@ -201,8 +224,3 @@ class Stages:
         values = likelihood.values / light.gains[objective.instrument.group]
         errors = errors.masked_fill(is_wild, torch.inf).cpu().maximum(self.setup.errors)
         return replace(self.setup, values=values.cpu(), errors=errors)
-
-    def _look_again(self, setup: Setup) -> None:
-        for environment in self.objective.sky.each(Environment):
-            environment.start(setup)
-            environment.to(setup.grid.device)

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from ..data.binning import spectra
 from ..data.observation import Observation, Samples
@@ -60,6 +59,8 @@ def _patterns(
     samples: Samples, residuals: np.ndarray, errors: np.ndarray
 ) -> Iterator[tuple[str, float]]:
     """The root mean square of each that is significant."""
+    from scipy.spatial import KDTree
+
     labels, weights = spectra(samples), 1 / (errors**2 + np.median(errors) ** 2)
     first, totals = np.unique(labels, return_index=True)[1], np.bincount(labels, weights)
     if len(first) < 3:

@@ -39,9 +39,7 @@ def regularised(
     allowed = math.sqrt(2 * float(objective.likelihood.counts.sum()))
     with torch.no_grad():
         light = objective.light()[0]
-        sizes = [
-            abs(float(penalty(light.image / objective.flux(light)))) for _, penalty in penalties
-        ]
+        sizes = [abs(float(penalty(light.image / light.flux))) for _, penalty in penalties]
     middles = [
         _TYPICAL_PENALTY * allowed / (size + 1e-30) if weight is None else weight
         for (weight, _), size in zip(penalties, sizes, strict=True)

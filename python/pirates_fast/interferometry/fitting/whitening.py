@@ -5,7 +5,6 @@ from collections import defaultdict
 import numpy as np
 import torch
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from ...common.errors import require_range
@@ -22,6 +21,8 @@ class Whitening:
     """
 
     def __init__(self, correlation: sparse.csr_array, device: torch.device) -> None:
+        from scipy.sparse.csgraph import connected_components
+
         labels = connected_components(correlation != 0, directed=False)[1]
         sizes = np.bincount(labels)
         require_range("the largest set of correlated measurements", sizes.max(), 1, _LARGEST_GROUP)

@@ -4,13 +4,13 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from scipy.spatial import KDTree
 from torch import Tensor, nn
 
 from ...common.errors import InputError, require_range
 from ...common.units import in_unit
 from ...ops.fringes import Fringes, Group
 from ...ops.observables import ObservablesOp
+from ...ops.sky_tables import Outputs
 from ..data.masks import Mask, mask_coverage
 from ..data.observation import INTENSITY_BLOCKS, Coverage
 from .smearing import Blur, bands
@@ -21,15 +21,17 @@ _ANALYSER_OFFSET = {"q": 0.0, "u": np.pi / 4}
 
 def coverage_fringes(coverage: Coverage, pixel_mas: float) -> Fringes:
     """A coverage's fringes on pixels whose rows run north and whose columns run west."""
-    return Fringes.collect(
-        [
-            Group(
-                samples.legs[..., ::-1] * [pixel_mas, -pixel_mas],
-                None if name in INTENSITY_BLOCKS else samples.angle + _ANALYSER_OFFSET[name[0]],
-            )
-            for name, samples in coverage.blocks.items()
-        ]
-    )
+    return Fringes.collect(_groups(coverage, pixel_mas))
+
+
+def _groups(coverage: Coverage, pixel_mas: float) -> list[Group]:
+    return [
+        Group(
+            samples.legs[..., ::-1] * [pixel_mas, -pixel_mas],
+            None if name in INTENSITY_BLOCKS else samples.angle + _ANALYSER_OFFSET[name[0]],
+        )
+        for name, samples in coverage.blocks.items()
+    ]
 
 
 class _Smeared:
@@ -127,8 +129,9 @@ class StokesObservables(nn.Module):
 
         planes = 3 if coverage.polarised else 1
         self.op = ObservablesOp(coverage_fringes(coverage, pixel_mas), planes, self.size, backend)
-        self._whole = self._intensity = _with_smearing(self.op, coverage, pixel_mas, backend)
+        self._whole = _with_smearing(self.op, coverage, pixel_mas, backend)
         self.smeared = self._whole is not self.op
+        self._intensity = self._whole
         if coverage.polarised and (intensity := coverage.within(INTENSITY_BLOCKS)).any():
             part = coverage.select(intensity)
             op = ObservablesOp(coverage_fringes(part, pixel_mas), 1, self.size, backend)
@@ -164,6 +167,8 @@ class StokesObservables(nn.Module):
         points = self.op.fringes.frequency
         index = np.arange(len(points))
         if isinstance(self._whole, _Smeared):
+            from scipy.spatial import KDTree
+
             index = np.concatenate([index, KDTree(points).query(self._whole.centres)[1]])
         return torch.from_numpy(index)
 
@@ -188,13 +193,27 @@ class StokesObservables(nn.Module):
             return self._whole(stokes[..., :1, :, :], analytic)
         return self._whole(stokes, analytic)
 
-    def leg_powers(self, stokes: Tensor, visibilities: Tensor | None = None) -> Tensor:
-        """V² of Stokes I (..., 3, n) on each measurement's legs; a power has only the first."""
-        fringes, analytic = self.op.fringes, None
+    def powers(self, stokes: Tensor, visibilities: Tensor | None = None) -> Tensor:
+        """V² of Stokes I (..., points), without smearing, at each distinct frequency."""
+        analytic = None
         if visibilities is not None:
-            analytic = _real_first(visibilities[..., :1, : len(fringes.frequency)])
-        powers = self._powers(stokes[..., :1, :, :], analytic)
-        return powers[..., torch.from_numpy(fringes.point[fringes.legs]).to(stokes.device)]
+            analytic = _real_first(visibilities[..., :1, : len(self.op.fringes.frequency)])
+        return self._powers(stokes[..., :1, :, :], analytic)
+
+    def leg_powers(self, stokes: Tensor, visibilities: Tensor | None = None) -> Tensor:
+        """Those (..., 3, n) on each measurement's legs; a power has only the first."""
+        return self.powers(stokes, visibilities)[..., self.leg_points.to(stokes.device)]
+
+    @cached_property
+    def leg_points(self) -> Tensor:
+        return torch.from_numpy(self.op.fringes.point[self.op.fringes.legs])
+
+    @cached_property
+    def with_powers(self) -> Outputs:
+        """The observables and then `powers`, for the sky's kernel."""
+        groups = _groups(self.coverage, self.pixel_mas)
+        powers = Group(self.op.fringes.frequency[:, None], None)
+        return Outputs(Fringes.collect([*groups, powers]), self.size[0])
 
     @cached_property
     def _powers(self) -> ObservablesOp:

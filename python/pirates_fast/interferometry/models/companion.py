@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ...common.errors import require_range
 from ...common.units import in_unit
+from ...ops.sky_twin import point_spectrum
 from .disc import disc_profile, drawn_disc
 from .gaussian import Gaussian
 from .grid import Grid
@@ -44,9 +45,13 @@ class Companion(AnalyticPart):
     def ratio(self) -> Tensor:
         return self.log_ratio().exp()
 
+    @property
+    def gaussians(self) -> list[Gaussian]:
+        """In the order of the sky kernel's values."""
+        return [self.log_ratio, self.shift]
+
     def visibilities(self, frequencies: Tensor) -> Tensor:
-        phase = -2 * math.pi * frequencies @ self.place_mas
-        return torch.complex(self.ratio * phase.cos(), self.ratio * phase.sin())[None]
+        return torch.complex(*point_spectrum(frequencies, self.ratio, self.place_mas))[None]
 
     @torch.no_grad()
     def forward(self, grid: Grid) -> Tensor:

@@ -5,15 +5,14 @@ from functools import cache
 
 import numpy as np
 import torch
-from scipy.special import j1, spherical_jn
 from torch import Tensor
 
 from ...common.errors import require_range
 from ...common.units import in_unit
+from ...ops.sky_twin import DARKENINGS, darkened_radius
 from .gaussian import Gaussian
 from .grid import Grid
 from .sky import AnalyticPart
-from .star import darkened_radius
 
 _STEP, _ENTRIES = 1 / 128, 2**15  # of the tables, in radians per radius
 _FREE_SIZE, _GIVEN_SIZE = 1.0, 0.02  # σ of the diameter's logarithm
@@ -25,6 +24,8 @@ SLOPE = 4.0  # σ of the spectral index of dust, against the star's
 @cache
 def _tables() -> Tensor:
     """The visibilities of a uniform disc, and of one as bright as the cosine μ."""
+    from scipy.special import j1, spherical_jn
+
     x = np.arange(_ENTRIES).clip(1e-4) * _STEP
     return torch.tensor(np.array([2 * j1(x) / x, 3 * spherical_jn(1, x) / x])).float()
 
@@ -73,7 +74,7 @@ class Disc(AnalyticPart):
 
     @property
     def _darkening(self) -> Tensor:
-        return self.darkening().clamp(-1, 1.5)
+        return self.darkening().clamp(*DARKENINGS)
 
     def visibilities(self, frequencies: Tensor) -> Tensor:
         real = disc_profile(frequencies.norm(dim=1) * self.limb_diameter_mas, self._darkening)

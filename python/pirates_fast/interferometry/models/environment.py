@@ -9,20 +9,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ...common.errors import InputError
-from .dirty_maps import CELLS, cell_centres, polar_maps
-from .fields import WIDEST, SmoothField
+from ...ops.sky_tables import DustTables
+from ...ops.sky_twin import CROSS_POLARISATION, FAINT, density, dust_drift, paint_dust
+from .cells import CELLS
+from .fields import cosine_modes
 from .gaussian import Gaussian
 from .grid import Grid
 from .network import CompactNetwork, NetworkSettings
-from .output_layer import (
-    CROSS_POLARISATION,
-    MAX_POLARISATION,
-    OutputLayer,
-    density,
-    dust_level,
-    spline_matrix,
-    star_radius,
-)
+from .output_layer import OutputLayer, dust_level, spline_matrix, star_radius
 from .prior import BUNDLED, Prior, read_prior
 from .sky import Part, Setup
 from .symmetries import undo_symmetry
@@ -33,10 +27,14 @@ _SYMMETRIES = 8  # of the square, over which a network's answer is averaged
 _WEIGHTS = (0.15, 0.08, 0.1)  # σ of the drift that the last layer's weights give
 _BIASES = (0.2, 0.08, 0.15)  # the same of its biases, which reach where the features are blank
 _FREEDOM = 1  # ν of those spreads: the answer may need no change, or Uφ may be strong
+# That answer has already taken from the data what the network could, noise included. So the drift
+# that they can still justify is usually a part of its error, and their evidence understates it.
+_USUAL, _UNDERSTATEMENT = (0.5, 0.25, 0.25), 1.5
+_FEATURES = 96  # the strongest combinations of the last layer's inputs
+_WIDEST = 30  # times a spread that was expected, to which it may grow
 _LENGTH = 1.0  # of the biases' correlation, in cells
 _INTENSITY, _POLARISED = 0.45, 0.2  # relative σ of the dust's total I, and of its polarised light
-_FAINT = 0.2  # of a typical cell's light; fainter dust is no less free to be polarised
-_HAZE = 0.6  # how much more uncertain such faint dust's logarithm is
+_HAZE = 0.6  # how much more uncertain faint dust's logarithm is
 _FORWARD = 0.1  # of that freedom, for dust in front of the star
 _TWIST = math.radians(1.5)  # σ of a turn of all the polarisation, as from a wrong angle
 _ANCHORS = (1000.0, 500.0, 300.0)  # χ² of a unit drift in each field, when all layers are fitted
@@ -86,92 +84,99 @@ class Environment(NetworkPart):
     first: Tensor
     plain: Tensor
     basis: Tensor
-    enlarge: Tensor
     level: Tensor
-    sideways: Tensor  # dust in front of the star scatters forwards, and hardly polarises
 
     def __init__(self, prior: str | Path | Prior = "bundled") -> None:
         super().__init__(source := as_prior(prior))
         if not isinstance(self.network, CompactNetwork):
             raise InputError("this prior is of the paper's network, which draws its own star")
         self.averages = source.recipe.get("averages_symmetries", False)
-        self._layers: dict[Grid, OutputLayer] = {}
 
     @torch.no_grad()
     def start(self, setup: Setup) -> None:
+        features, cells = self.see(setup), setup.grid.cells
+        patches = functional.unfold(features, 3, padding=1).unflatten(2, (cells, cells))
+        patches = torch.stack([undo_symmetry(own, k, False) for k, own in enumerate(patches)])
+        self.register_buffer("basis", _whitened(patches.mean(0)))
+        self.unpolarised = Gaussian((), 0, _INTENSITY)
+        self.log_polarised = Gaussian((), 0, _POLARISED, freedom=2, widest=1)
+        self.twist = Gaussian((), 0, _TWIST, freedom=2)
+        waves = tuple(cosine_modes(cells, _LENGTH)[1].shape)
+        self.weights, self.biases = _drifts(len(self.basis), _WEIGHTS), _drifts(waves, _BIASES)
+
+    @torch.no_grad()
+    def see(self, setup: Setup) -> Tensor:
+        """Take the network's answer to these data, and keep any drift. Returns its features."""
         dirty, cells = setup.dirty, setup.grid.cells
         self.network.cpu()
         views = range(_SYMMETRIES if self.averages else 1)
-        turned = (dirty.turned(view) for view in views)
-        planes = torch.cat([self.network.planes(maps, cells) for maps in turned])
+        planes = torch.cat([self.network.planes(dirty.turned(view), cells) for view in views])
         features, corrections = self.network.features(planes, dirty.summary.expand(len(views), -1))
         fields, corrections = self.network.fields(features), corrections.mean(0, keepdim=True)
-        patches = functional.unfold(features, 3, padding=1).unflatten(2, (cells, cells))
-        radius = float(star_radius(corrections, dirty))
-        beyond = polar_maps(cell_centres(2 * cells) / 2)[0] - radius
         buffers = {
             "level": dust_level(corrections, dirty)[0],
-            "sideways": _FORWARD + (1 - _FORWARD) * (4 * beyond).sigmoid(),
             "planes": planes[:1],
             "summary": dirty.summary,
             "plain": fields[0],
             "first": torch.stack([undo_symmetry(fields[k], k, True) for k in views]).mean(0),
-            "basis": _whitened(
-                torch.stack([undo_symmetry(patches[k], k, False) for k in views]).mean(0)
-            ),
-            "enlarge": spline_matrix((torch.arange(2 * cells) - cells + 0.5) / 2, cells),
         }
         for name, tensor in buffers.items():
             self.register_buffer(name, tensor)
-        self.cells = cells
-        self.star_diameter_mas = 2 * setup.grid.cell_mas * radius
-        self.unpolarised = Gaussian((), 0, _INTENSITY)
-        self.log_polarised = Gaussian((), 0, _POLARISED, freedom=2, widest=1)
-        self.twist = Gaussian((), 0, _TWIST, freedom=2)
-        self.weights = nn.ModuleList(
-            Gaussian(len(self.basis), 0, spread, _FREEDOM, WIDEST * spread) for spread in _WEIGHTS
-        )
-        self.biases = nn.ModuleList(SmoothField(cells, s, _LENGTH, _FREEDOM) for s in _BIASES)
+        self.cells, self._radius = cells, float(star_radius(corrections, dirty))
+        self.star_diameter_mas = 2 * setup.grid.cell_mas * self._radius
+        self._layers: dict[Grid, OutputLayer] = {}
+        self._tables: dict[Grid, DustTables] = {}
+        return features
 
     def freeze(self) -> None:
         if self.fits_all_layers:
             with torch.no_grad():
                 self.first += self._drift_of_all_layers()[0]
+            self._tables = {}
         super().freeze()
 
+    @property
+    def gaussians(self) -> list:
+        """In the order of the sky kernel's values."""
+        return [self.unpolarised, self.log_polarised, self.twist, *self.weights, *self.biases]
+
+    def tables(self, grid: Grid) -> DustTables:
+        if grid not in self._tables:
+            cells, layer = self.cells, self._layer(grid)
+            knots = spline_matrix((torch.arange(2 * cells) - cells + 0.5) / 2, cells)
+            cosines, spectrum = (x.to(grid.device) for x in cosine_modes(cells, _LENGTH))
+            maps, basis = self._maps(grid, self.first), self.basis.view(-1, cells, cells)
+            spline = layer.spline @ knots.to(grid.device)
+            self._tables[grid] = DustTables(maps, basis, spectrum, cosines, spline)
+        return self._tables[grid]
+
     def forward(self, grid: Grid) -> tuple[Tensor, Tensor]:
-        first, penalty = self.first, self.first.new_zeros(())
-        drift = torch.zeros_like(first)
+        tables, values = self.tables(grid), [gaussian() for gaussian in self.gaussians]
         if self.fits_all_layers:
             change, penalty = self._drift_of_all_layers()
-            first = first + change
+            maps = torch.cat([self._maps(grid, self.first + change)[:3], tables.maps[3:]])
+            drift = torch.zeros_like(maps[:3])
         else:
-            weights = torch.stack([weights() for weights in self.weights])
-            biases = torch.stack([biases() for biases in self.biases])
-            drift = (
-                self.enlarge @ (biases + (weights @ self.basis).view_as(biases)) @ self.enlarge.T
-            )
-        # The drift is in units of the first image's light. If brighter dust made it cheaper, the
-        # best fit would inflate the dust to save on the prior.
-        brightness, azimuthal, cross = first
-        haze = 1 + _HAZE * _FAINT / (density(brightness) + _FAINT)
-        brighter = brightness + haze * drift[0]
-        share = (density(brightness) + _FAINT) / (density(brighter) + _FAINT)
-        share = share * self.sideways
-        cross, degree = CROSS_POLARISATION * cross, self.log_polarised().exp()
-        cos, sin = degree * (2 * self.twist()).cos(), degree * (2 * self.twist()).sin()
-        turned = (
-            cos * azimuthal - sin * cross + share * drift[1],
-            (sin * azimuthal + cos * cross) / CROSS_POLARISATION + share * drift[2],
-        )
+            maps, penalty = tables.maps, self.first.new_zeros(())
+            drift = dust_drift(tables, torch.stack(values[3:6]), torch.stack(values[6:]))
+        return paint_dust(maps, drift, torch.stack(values[:3])), penalty
+
+    def _layer(self, grid: Grid) -> OutputLayer:
         if grid not in self._layers:
             self._layers[grid] = OutputLayer(grid.axis, self.cells).to(grid.device)
-        fields = torch.stack([brighter, *turned])
-        i, q, u = self._layers[grid](fields, self.level)
-        # How much light goes with the polarisation is the prior's least certain guess.
-        i = i + self.unpolarised() * self._layers[grid].intensity(self.first[0], self.level)
-        least = (q**2 + u**2 + 1e-30).sqrt() / MAX_POLARISATION
-        return torch.stack([i.maximum(least), q, u]), penalty
+        return self._layers[grid]
+
+    def _maps(self, grid: Grid, fields: Tensor) -> Tensor:
+        """What `paint_dust` needs of each pixel."""
+        layer = self._layer(grid)
+        brightness, azimuthal, cross = layer.spline @ fields @ layer.spline.T
+        first = density(brightness)
+        haze = 1 + _HAZE * FAINT / (first + FAINT)
+        # Dust in front of the star scatters forwards, and hardly polarises.
+        sideways = _FORWARD + (1 - _FORWARD) * (4 * (layer.radius - self._radius)).sigmoid()
+        flux = (layer.area * self.level).expand_as(first)
+        maps = brightness, azimuthal, CROSS_POLARISATION * cross, first, haze, sideways, flux
+        return torch.stack([*maps, *layer.pattern])
 
     def _drift_of_all_layers(self) -> tuple[Tensor, Tensor]:
         drift = self.network(self.planes, self.summary)[0][0] - self.plain
@@ -181,6 +186,14 @@ class Environment(NetworkPart):
         ) ** 2
         anchors = power.new_tensor(_ANCHORS if self.trained else _UNTRAINED_ANCHORS)
         return without_chequers(drift), power @ anchors
+
+
+def _drifts(shape: int | tuple[int, ...], spreads: tuple[float, ...]) -> nn.ModuleList:
+    """One for each field."""
+    drifts = [Gaussian(shape, 0, spread, _FREEDOM, _WIDEST * spread) for spread in spreads]
+    for drift, usual in zip(drifts, _USUAL, strict=True):
+        drift.usual_spread, drift.understatement = usual * drift.spread, _UNDERSTATEMENT
+    return nn.ModuleList(drifts)
 
 
 def without_chequers(fields: Tensor) -> Tensor:
@@ -197,7 +210,6 @@ def _whitened(patches: Tensor) -> Tensor:
     Evening out their strengths keeps the few strongest from taking all of the prior.
     """
     rows = (patches - patches.mean((1, 2), keepdim=True)).flatten(1).double()
-    powers, mixing = torch.linalg.eigh(rows @ rows.T)
-    powers = powers.clamp(min=1e-9 * float(powers[-1]) + 1e-30)
-    basis = (mixing * powers.rsqrt()).T @ rows
+    powers, mixing = (x[..., -_FEATURES:] for x in torch.linalg.eigh(rows @ rows.T))
+    basis = (mixing * powers.maximum(1e-9 * powers[-1] + 1e-30).rsqrt()).T @ rows
     return (basis / (basis.square().sum(0).mean().sqrt() + 1e-30)).float()

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 import torch
-from scipy import ndimage
 from torch import Tensor
 
 from ...common.errors import InputError, require_range
@@ -132,6 +131,8 @@ def half_light_radius(image: Tensor | None, grid: Grid) -> float:
 
 def resampled(image: StokesImage, grid: Grid) -> Tensor:
     """Stokes I on a grid, with unit flux."""
+    from scipy import ndimage
+
     step, plane = grid.pixel_mas / image.pixel_mas, image.stokes[0].clip(0)
     plane = ndimage.gaussian_filter(plane, min(0.4 * step, max(plane.shape)), mode="constant")
     axes = ((np.arange(grid.size) - grid.size // 2) * step + side // 2 for side in plane.shape)

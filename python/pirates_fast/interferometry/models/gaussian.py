@@ -1,6 +1,7 @@
 """Unknowns with a prior."""
 
 import math
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -24,18 +25,29 @@ class Gaussian(nn.Module):
         super().__init__()
         self.white = nn.Parameter(torch.zeros(shape), requires_grad=spread > 0)
         self.mean, self.spread, self.freedom, self.widest = mean, spread, freedom, widest
-        self.expected_spread = spread
+        self.expected_spread = self.usual_spread = spread  # for errors, and for the evidence
+        self.understatement = 1.0  # of the variance, by the evidence
 
     def forward(self) -> Tensor:
         return self.mean + self.spread * self.white
-
-    def likeliest_spread(self, white_power: float, measured: float) -> float:
-        """MacKay's update, from Σ white² at the best fit and how many numbers the data fix."""
-        power = self.freedom * self.expected_spread**2 + self.spread**2 * white_power
-        return min(self.widest, math.sqrt(power / (self.freedom + measured)))
 
     def set_spread(self, spread: float) -> None:
         """Change the prior, and keep the values."""
         with torch.no_grad():
             self.white.mul_(self.spread / spread)
         self.spread = spread
+
+
+def likeliest_spreads(
+    gaussians: Sequence[Gaussian], like: Tensor
+) -> Callable[[Tensor, Tensor], Tensor]:
+    """MacKay's update: from each one's Σ white² at the best fit, and how many of its numbers the
+    data fix, to its variance over the present one."""
+    freedom, understatement, usual, widest = like.new_tensor(
+        [
+            (g.freedom, g.understatement, g.usual_spread / g.spread, g.widest / g.spread)
+            for g in gaussians
+        ]
+    ).T
+    guess, most = freedom * usual**2, widest**2
+    return lambda power, fixed: ((guess + understatement * power) / (freedom + fixed)).minimum(most)

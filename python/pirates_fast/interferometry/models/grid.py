@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from scipy.special import ndtr
 from torch import Tensor
 
 from ...common.errors import InputError, require_range
 from ..data.observation import Coverage
 from ..forward.simulate import require_sampled
-from .dirty_maps import CELL_PER_RESOLUTION, CELLS, cell_mas
+from .cells import CELL_PER_RESOLUTION, CELLS, cell_mas
 
 MAX_SIZE = 1024
 MAX_CELLS = 256
@@ -51,7 +50,8 @@ class Grid:
         """
         blur = math.sqrt(max((blur_mas / self.pixel_mas) ** 2 - 1 / 12, _LEAST_BLUR**2))
         edges = np.arange(self.size + 1) - self.size // 2 - 0.5
-        return np.diff(ndtr((edges[:, None] - offsets_mas / self.pixel_mas) / blur), axis=0)
+        sigmas = torch.from_numpy((edges[:, None] - offsets_mas / self.pixel_mas) / blur)
+        return torch.special.ndtr(sigmas).diff(dim=0).numpy()
 
     @property
     def axis(self) -> Tensor:

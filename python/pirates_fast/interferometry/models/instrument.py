@@ -42,6 +42,11 @@ class Instrument(nn.Module):
         self.log_scale = Gaussian(1, 0, self.spreads[0] * ("vis2" in coverage.blocks), _TAILS)
         self.log_offsets = Gaussian(len(keys), 0, self.spreads[1] * bool(len(keys)), _TAILS)
 
+    @property
+    def gaussians(self) -> list[Gaussian]:
+        """In the order of the sky kernel's values."""
+        return [self.log_scale, self.log_offsets]
+
     def forward(self) -> Tensor:
         """The factor of each group of measurements."""
         scale = self.log_scale()

@@ -10,7 +10,8 @@ from torch.nn import functional
 
 from ...common.devices import seeded
 from ...common.errors import InputError, require_range
-from .dirty_maps import CELLS, SUMMARY_SIZE, DirtyMaps, cell_centres, polar_maps
+from .cells import CELLS, cell_centres, polar_maps
+from .dirty_maps import SUMMARY_SIZE, DirtyMaps
 
 FIELDS = 3
 """The dust's brightness, and its azimuthal and cross polarisation."""
@@ -85,7 +86,7 @@ class CompactNetwork(nn.Module):
     @staticmethod
     def planes(dirty: DirtyMaps, cells: int = CELLS) -> Tensor:
         """The input planes on a square of `cells`, a multiple of 8 that is at least CELLS."""
-        axis = cell_centres(cells).to(dirty.maps.device)
+        axis = cell_centres(cells, dirty.maps.device)
         radius, pattern = polar_maps(axis)
         maps = functional.pad(torch.asinh(dirty.maps / 2), ((cells - CELLS) // 2,) * 4)
         star = torch.exp(-(radius - dirty.star_radius[:, None, None]).clamp(min=0))

@@ -2,12 +2,11 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from .dirty_maps import DirtyMaps, polar_maps
+from ...ops.sky_twin import CROSS_POLARISATION, density, polarised_light
+from .cells import polar_maps
+from .dirty_maps import DirtyMaps
 
-CROSS_POLARISATION = 0.1  # Uφ / I for a unit of the network's third field
-MAX_POLARISATION = 0.999  # leaves room for rounding
 _RADIUS_CORRECTION = 0.03
 
 
@@ -31,23 +30,10 @@ class OutputLayer(nn.Module):
     def forward(self, fields: Tensor, level: Tensor) -> Tensor:
         """Images (..., 3, n, n) in units of the star's flux, for a typical cell's flux (...)."""
         azimuthal, cross = (self.spline @ fields[..., 1:, :, :] @ self.spline.T).unbind(-3)
-        dust = self.intensity(fields[..., 0, :, :], level)
-        cross = CROSS_POLARISATION * cross
-        polarised = MAX_POLARISATION * dust * (1 + azimuthal**2 + cross**2).rsqrt()
-        azimuthal, cross = polarised * azimuthal, polarised * cross
-        q = azimuthal * self.pattern[0] - cross * self.pattern[1]
-        u = azimuthal * self.pattern[1] + cross * self.pattern[0]
+        dust = density(self.spline @ fields[..., 0, :, :] @ self.spline.T)
+        dust = dust * (self.area * level[..., None, None])
+        q, u = polarised_light(dust, azimuthal, CROSS_POLARISATION * cross, self.pattern)
         return torch.stack([dust, q, u], -3)
-
-    def intensity(self, brightness: Tensor, level: Tensor) -> Tensor:
-        """Stokes I alone, from the first field."""
-        dust = density(self.spline @ brightness @ self.spline.T)
-        return dust * (self.area * level[..., None, None])
-
-
-def density(brightness: Tensor) -> Tensor:
-    """The dust's light for the network's first field, over that of a typical cell."""
-    return functional.softplus((2 * brightness - 1).clamp(min=-25))
 
 
 def dust_level(corrections: Tensor, dirty: DirtyMaps) -> Tensor:

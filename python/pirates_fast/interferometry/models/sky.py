@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from ...common.errors import InputError
 from ..data.observation import Observation
-from .dirty_maps import DirtyMaps, dirty_maps
+from .dirty_maps import DirtyMapper, DirtyMaps
 from .grid import Grid
 
 _Kind = TypeVar("_Kind")
@@ -27,12 +27,13 @@ class Setup:
     seed: int
     star_diameter_mas: float | None  # if it is known
     rough_image: Callable[["Setup"], Tensor]  # fits Stokes I on the grid, from several starts
+    mapper: Callable[[], DirtyMapper]  # made when it is first wanted, and then kept
 
     @cached_property
     def dirty(self) -> DirtyMaps:
         radius = torch.tensor([(self.star_diameter_mas or torch.nan) / 2])
         values = self.values.masked_fill(self.errors.isinf(), 0)
-        return dirty_maps(self.observation.coverage, values[None], self.errors[None], radius)
+        return self.mapper()(values[None], self.errors[None], radius)
 
 
 class Part(nn.Module):

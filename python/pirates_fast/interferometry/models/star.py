@@ -9,11 +9,12 @@ import math
 
 import numpy as np
 import torch
-from scipy.special import eval_jacobi
 from torch import Tensor
 
 from ...common.errors import InputError, require_range
 from ...common.units import in_unit
+from ...ops.sky_tables import StarTables
+from ...ops.sky_twin import DARKENINGS, MAX_POLARISATION, darkened_radius, star_spectrum
 from .gaussian import Gaussian
 from .grid import Grid
 from .sky import AnalyticPart, Setup
@@ -30,23 +31,11 @@ _SPARE_ORDERS, _MOST_ORDERS = 2, 12  # beyond the last that the longest baseline
 _SAMPLES = 96, 384  # the least and most across the disc, when it is drawn
 
 
-def darkened_radius(radius: Tensor, darkening: Tensor) -> Tensor:
-    """The limb of a linearly darkened disc whose first lobe is that of a uniform one."""
-    return radius * ((1 - darkening / 3) / (1 - 7 * darkening / 15)).sqrt()
-
-
 class Star(AnalyticPart):
     """A limb-darkened ellipse with a soft edge, and low orders of brightness and polarisation.
 
     `diameter_mas`, that of the equivalent uniform disc, is a prior of 2% that V² can overrule.
     """
-
-    along: Tensor
-    projections: Tensor
-    orders: Tensor
-    turns: Tensor
-    phases: Tensor
-    strengths: Tensor
 
     def __init__(self, diameter_mas: float | None = None) -> None:
         super().__init__()
@@ -73,7 +62,7 @@ class Star(AnalyticPart):
         self.softness = Gaussian((), *_SOFTNESS)
         self.elongation = Gaussian(2, 0, _ELONGATION, _TAILS, widest=0.1)
         self._tabulate(math.pi * first / coverage.resolution_mas)
-        modes = len(self.orders)
+        modes = len(self._modes)
         self.brightness = Gaussian(modes, 0, _CONTRAST, _TAILS, _MOST_CONTRAST)
         polarisation = _POLARISATION * coverage.polarised
         self.polarisation = Gaussian((2, modes), 0, polarisation, _TAILS, _MOST_POLARISATION)
@@ -99,11 +88,24 @@ class Star(AnalyticPart):
         strengths = unit * np.array(
             [((m != 0) | (n > 2)) / np.sqrt(n.clip(1)), *np.ones((2, len(n)))]
         )
-        self.register_buffer("orders", torch.tensor(n))
-        tables = {"along": np.cos(angle[:, 0]), "projections": np.hstack([zernike, sphere])}
-        tables |= {"turns": abs(m), "phases": np.pi / 2 * (m < 0), "strengths": strengths}
-        for name, table in tables.items():
-            self.register_buffer(name, torch.tensor(table).float())
+        self._modes = np.column_stack([n, m])
+        self._arrays = np.cos(angle[:, 0]), np.hstack([zernike, sphere]), strengths
+        self._tables: dict[torch.device, StarTables] = {}
+
+    def tables(self, device: torch.device) -> StarTables:
+        if device not in self._tables:
+            along, projections, strengths = (
+                torch.tensor(x).float().to(device) for x in self._arrays
+            )
+            orders, turns = torch.tensor(self._modes.T, device=device).contiguous()
+            self._tables[device] = StarTables(along, projections, orders, turns, strengths)
+        return self._tables[device]
+
+    @property
+    def gaussians(self) -> list[Gaussian]:
+        """In the order of the sky kernel's values."""
+        shape = [self.size, self.darkening, self.softness, self.elongation]
+        return [*shape, self.brightness, self.polarisation]
 
     @property
     def diameter_mas(self) -> Tensor:
@@ -113,49 +115,51 @@ class Star(AnalyticPart):
     @property
     def limb_diameter_mas(self) -> Tensor:
         """The limb-darkened diameter."""
-        return darkened_radius(self.diameter_mas, self.darkening().clamp(-1, 1.5))
+        return darkened_radius(self.diameter_mas, self.darkening().clamp(*DARKENINGS))
 
-    def _stretch(self) -> Tensor:
-        """The symmetric matrix that takes the unit disc to the star, in mas east and north."""
-        plus, cross = self.elongation()
-        shape = torch.stack([1 + plus, cross, cross, 1 - plus]).view(2, 2)
-        return self.limb_diameter_mas / 2 * shape
-
-    def _structure(self) -> Tensor:
-        """The modes' coefficients in I, Q and U."""
-        return self.strengths * torch.cat([self.brightness()[None], self.polarisation()])
+    def _values(self) -> tuple[Tensor, Tensor]:
+        """Its shape, and its modes in I, Q and U."""
+        values = [gaussian().flatten() for gaussian in self.gaussians]
+        return torch.cat(values[:4]), torch.cat(values[4:]).view(3, -1)
 
     def visibilities(self, frequencies: Tensor) -> Tensor:
-        east, north = (frequencies @ self._stretch() + 1e-9).T
-        phase = (-2 * math.pi * torch.hypot(east, north))[:, None] * self.along
-        real, imaginary = torch.stack([phase.cos(), phase.sin()]) @ self.projections
-        around = (torch.atan2(north, east)[:, None] * self.turns - self.phases).cos()
-        modes = torch.stack([real, imaginary]).index_select(-1, self.orders) * around
-        real_parts, imaginary_parts = self._structure() @ modes.mT
-        darkening = self.darkening().clamp(-1, 1.5)
-        disc = torch.lerp(real[:, 0], real[:, -1], darkening) / (1 - darkening / 3)
-        real_parts = torch.cat([real_parts[:1] + disc, real_parts[1:]])
-        blur = math.pi * self.softness() * self.diameter_mas
-        taper = (-0.5 * blur**2 * frequencies.square().sum(1)).exp()
-        return torch.complex(taper * real_parts, taper * imaginary_parts)
+        spectrum = star_spectrum(self.tables(frequencies.device), frequencies, *self._values())
+        return torch.complex(*spectrum.unbind(1))
 
     @torch.no_grad()
     def forward(self, grid: Grid) -> Tensor:
-        stretch = self._stretch().cpu().double().numpy()
+        shape, modes = self._values()
+        numbers = torch.cat([self.limb_diameter_mas[None], shape, modes.flatten()]).tolist()
+        limb_mas, size, darkening, softness, plus, cross, *values = numbers
+        stretch = limb_mas / 2 * np.array([[1 + plus, cross], [cross, 1 - plus]])  # of a unit disc
         reach = np.linalg.norm(stretch, 2)
         offsets = np.linspace(-reach, reach, int(np.clip(6 * reach / grid.pixel_mas, *_SAMPLES)))
         x, y = np.tensordot(np.linalg.inv(stretch), np.meshgrid(-offsets, offsets), 1)
         inside = x**2 + y**2 < 1
-        rho, angle = np.hypot(x, y)[inside, None], np.arctan2(y, x)[inside, None]
-        n, m = self.orders.cpu().numpy(), self.turns.cpu().numpy().astype(int)
-        modes = rho**m * eval_jacobi((n - m) // 2, 0, m, 2 * rho**2 - 1)
-        modes *= np.cos(m * angle - self.phases.cpu().numpy())
-        i, q, u = self._structure().cpu().numpy() @ modes.T
-        darkening = float(self.darkening().clamp(-1, 1.5))
-        i += (1 - darkening * (1 - np.sqrt(1 - rho[:, 0] ** 2))) / (1 - darkening / 3)
+        place, darkening = (x + 1j * y)[inside], np.clip(darkening, *DARKENINGS)
+        i, q, u = _zernike_sums(self._modes, self._arrays[2] * np.reshape(values, (3, -1)), place)
+        i += (1 - darkening * (1 - np.sqrt((1 - abs(place) ** 2).clip(0)))) / (1 - darkening / 3)
         i = i.clip(0)
-        possible = np.minimum(1, 0.999 * i / np.hypot(q, u).clip(1e-300))
+        possible = np.minimum(1, MAX_POLARISATION * i / np.hypot(q, u).clip(1e-300))
         fine = np.zeros((3, *inside.shape))
         fine[:, inside] = np.array([i, possible * q, possible * u]) / i.sum()
-        shares = grid.shares(offsets, abs(float(self.softness() * self.diameter_mas / 2)))
+        shares = grid.shares(offsets, abs(softness) * math.exp(size) / 2)
         return torch.from_numpy(shares @ fine @ shares.T).float()
+
+
+def _zernike_sums(modes: np.ndarray, weights: np.ndarray, place: np.ndarray) -> np.ndarray:
+    """At complex places on the unit disc, for modes (n, m) with these weights (sums, modes).
+
+    A mode is a polynomial in |z|², times the real part of zᵐ, or for a negative m the imaginary.
+    """
+    top = int(modes[:, 0].max())
+    terms = np.zeros((len(weights), top + 1, top // 2 + 1), complex)  # of zᵐ |z|²ᵏ
+    for (n, m), weight in zip(modes.tolist(), weights.T, strict=True):
+        degree = (n - abs(m)) // 2
+        for k in range(degree + 1):
+            factor = math.comb(n - degree + k, degree) * math.comb(degree, k) * (-1) ** (degree - k)
+            terms[:, abs(m), k] += factor * weight * (-1j if m < 0 else 1)
+    turns, squares = (
+        np.vander(x, n, True).T for x, n in ((place, top + 1), (abs(place) ** 2, top // 2 + 1))
+    )
+    return ((terms.swapaxes(1, 2) @ turns).real * squares).sum(1)

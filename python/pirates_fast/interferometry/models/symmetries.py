@@ -31,8 +31,8 @@ def square_symmetry(images: Tensor, which: int, stokes: bool) -> Tensor:
     if which & 4:
         images = images.mT
     if stokes:
-        signs = [1, -1 if which & 4 else 1, (-1) ** len(flipped)]
-        images = images * images.new_tensor(signs)[:, None, None]
+        i, q, u = images.unbind(-3)
+        images = torch.stack([i, -q if which & 4 else q, -u if len(flipped) == 1 else u], -3)
     return images
 
 

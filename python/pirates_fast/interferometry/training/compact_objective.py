@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from ...common.devices import has_fast_bfloat16
 from ...common.probe_file import ProbeSet
-from ..models.dirty_maps import CELLS, DirtyMaps
+from ..models.cells import CELLS
+from ..models.dirty_maps import DirtyMaps
 from ..models.network import CompactNetwork
 from ..models.output_layer import OutputLayer, dust_level, star_radius
 from ..models.symmetries import square_symmetry

@@ -20,8 +20,8 @@ import torch
 
 from harness import descent, facets, fits, jobs, magnitude, observables, peers, report
 
-QUOTED = "kernels", "imaging", "phasing", "peers", "training", "start-up"  # by docs/speed.md
-OTHERS = "sweep", "large", "virgil", "probes"
+QUOTED = "kernels", "imaging", "phasing", "peers", "start-up"  # by docs/speed.md
+OTHERS = "training", "sweep", "large", "virgil", "probes"
 CPU_ONLY = "peers", "start-up", "virgil", "probes"
 
 

@@ -26,7 +26,7 @@ _STRAINED = {
     "128², 8π of strain": {"size": 64, "photons": 1e7, "phase_range": 8 * pi},
     "64³, 4π of strain": {"dimensions": 3, "photons": 1e8, "phase_range": 4 * pi},
 }
-_MOST_SECONDS = 30  # for one pattern, after which its error shows that it was cut short
+_MOST_SECONDS = 20  # for one pattern, after which its error shows that it was cut short
 _COMMAND_RUNS = 3
 _FORMS = {
     OURS: {},

@@ -23,7 +23,7 @@ def line(row):
     others = [f"{best[family]} {ratio:.3g}×" for family, ratio in row.ratios().items()]
     notes = [f"{x:,.{0 if x >= 50 else 2}f} {unit}" for unit, x in row.figures.items()]
     for form, errors in row.errors.items():
-        notes.append(f"{form}'s error {np.median(errors):.3f}, at most {max(errors):.3f}")
+        notes.append(f"error ({form}) {np.median(errors):.3f}, at most {max(errors):.3f}")
     cells = [row.work, row.case, row.device, row.threads, f"{time} ± {row.spread(best[OURS]):.0%}"]
     cells += [f"{peak:.3g} MB" if peak else "", f"{row.ceiling:.0%}" if row.ceiling else ""]
     return f"| {' | '.join(map(str, cells))} | {'; '.join(others)} | {'; '.join(notes)} |"

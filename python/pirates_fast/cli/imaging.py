@@ -92,7 +92,7 @@ def reconstruct(options: Namespace) -> int:
 
 
 def _each_file(options: Namespace) -> dict[Path, Reader]:
-    from ..interferometry.formats.vampires import without_diagnostics
+    from ..interferometry.formats.vampires_idl import without_diagnostics
 
     data, angles, notes = without_diagnostics(options.data, options.angle or [])
     for note in notes:

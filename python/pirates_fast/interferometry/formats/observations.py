@@ -15,7 +15,9 @@ from ..data.masks import Mask, hole_diameter, mask_holes, onto_sky
 from ..data.observation import Observation
 from .oifits_choice import Names, choose
 from .oifits_reader import OifitsFile
-from .vampires import VAMPIRES_SUFFIXES, VampiresFile, read_vampires, without_diagnostics
+from .vampires import VAMPIRES_SUFFIXES, read_vampires
+from .vampires_file import VampiresFile
+from .vampires_idl import without_diagnostics
 from .vector import read_vector
 
 Paths = Path | str | Sequence[Path | str]

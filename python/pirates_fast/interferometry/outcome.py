@@ -27,7 +27,6 @@ from .models.surface import Surface
 from .result import Component, Estimate, FoundCompanion, Result
 
 _VEIL = 0.5  # the relative error of the dust in front of the star, which passes for the star
-_UNSEEN = 1.0  # that of the share without V²: large grains polarise little
 
 
 def result_of(stages: Stages, settings: dict[str, Any]) -> Result:
@@ -56,8 +55,6 @@ def result_of(stages: Stages, settings: dict[str, Any]) -> Result:
             share = estimate(dust_share)
             if share.error is not None and isinstance(star, Star):
                 share = share._replace(error=math.hypot(share.error, _veiled(objective, star)))
-            if share.error is not None and "vis2" not in coverage.blocks:
-                share = share._replace(error=math.hypot(share.error, _UNSEEN * share.value))
         elif stages.dropped_environment and stages.detection:
             share = Estimate(0.0, stages.detection.dust_limit / THRESHOLD)
     is_fitted = settings["stage"] == 2

@@ -5,7 +5,7 @@ Dividing above and below by the pixels' spectrum leaves them grey, so the one ke
 analytic parts are tilted, and V² gains a factor for the flux at its wavelength.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -71,12 +71,14 @@ class ChromaticObjective(Objective):
     def pixel_slope(self) -> Tensor:
         return next(map(slope_of, self.sky.on_pixels), torch.zeros(()))
 
-    def analytic(self, pixel_flux: Tensor) -> tuple[Tensor, Tensor]:
+    def analytic(
+        self, pixel_flux: Tensor, parts: Sequence[AnalyticPart] = ()
+    ) -> tuple[Tensor, Tensor]:
         """The analytic parts' visibilities at `points`, and all the flux at each measurement's
-        wavelength; both over the pixels' spectrum."""
+        wavelength; both over the pixels' spectrum. If any `parts` are named, only they count."""
         total = torch.zeros(len(self.points), dtype=torch.complex64)
         fluxes, reference = pixel_flux.expand(len(self.colours)), self.pixel_slope
-        for part in self.sky.each(AnalyticPart):
+        for part in parts or self.sky.each(AnalyticPart):
             own, tilt = part.visibilities(self.points)[0], slope_of(part) - reference
             weights = (tilt * self._point_colours).exp()
             if isinstance(part, Companion):
@@ -89,9 +91,9 @@ class ChromaticObjective(Objective):
         image, penalty = self.sky.environment(self.fit_grid)
         flux = image[0].sum()
         visibilities, fluxes = self.analytic(flux)
-        gains = self.instrument()[self.instrument.group]
+        gains = self.instrument().index_select(0, self.instrument.group)
         gains = torch.where(self.is_phase, 1, gains * ((flux + visibilities[0].real) / fluxes) ** 2)
-        return Light(image[:1], visibilities[self.forward.centres][None], gains), penalty
+        return Light(image[:1], visibilities.index_select(0, self.forward.centres)[None], gains), penalty
 
     def set_leverages(self, find: Callable[[], Tensor]) -> None:
         """Nothing: V² holds the visibilities where they are."""

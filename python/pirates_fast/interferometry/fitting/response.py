@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from ..models.free_image import FreeImage
+from ..models.sky import AnalyticPart
 from .chromatic import ChromaticObjective
 
 _NUDGE = 0.01  # σ of the prior, in the central differences of the analytic parts
@@ -99,16 +100,18 @@ class Response:
     @torch.no_grad()
     def _by_differences(self, unknown: Tensor) -> Tensor:
         objective, flat, changes = self.objective, unknown.view(-1), []
+        parts = objective.sky.each(AnalyticPart)
+        owners = [part for part in parts if any(unknown is x for x in part.parameters())]
         for index, value in enumerate(flat.tolist()):
             sides = []
             for step in _NUDGE, -_NUDGE:
                 flat[index] = value + step
-                visibilities, fluxes = objective.analytic(self._flux)
-                gains = objective.instrument()[objective.instrument.group]
-                sides.append((visibilities, (gains / fluxes**2).log()))
+                sides.append((*objective.analytic(self._flux, owners), objective.instrument().log()))
             flat[index] = value
-            of_legs = self.coefficients * (sides[0][0] - sides[1][0])[objective.legs]
-            changes.append(of_legs.real.sum(0) + self._powers * (sides[0][1] - sides[1][1]))
+            visibilities, fluxes, gains = (a - b for a, b in zip(*sides, strict=True))
+            of_legs = (self.coefficients * visibilities[objective.legs]).real.sum(0)
+            of_gains = self._powers * gains[objective.instrument.group]
+            changes.append(of_legs + self._of_flux * fluxes + of_gains)
         return torch.stack(changes) / (2 * _NUDGE)
 
 

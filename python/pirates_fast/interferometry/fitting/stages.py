@@ -12,6 +12,7 @@ from ...common.progress import Progress
 from ..data.image import StokesImage
 from ..data.observation import Observation
 from ..forward.noise import nominal_errors
+from ..models.companion import Companion
 from ..models.dirty_maps import DirtyMapper
 from ..models.environment import Environment, NetworkPart
 from ..models.grid import Grid
@@ -211,7 +212,7 @@ class Stages:
 
     @torch.no_grad()
     def _corrected(self) -> Setup:
-        """The data without what the present fit puts down to the instrument, or to outliers."""
+        """The data without what the present fit puts down to the instrument, companions or outliers."""
         objective, likelihood = self.objective, self.objective.likelihood
         objective.fit_noise(ROUNDS[0][0])
         light = objective.present_light()
@@ -222,5 +223,10 @@ class Stages:
         is_wild = abs(likelihood.differences(objective.predict(light))) > _WILD * allowed
         errors = likelihood.errors * likelihood.scales / likelihood.counts.sqrt()
         values = likelihood.values / light.gains[objective.instrument.group]
+        if any(objective.sky.each(Companion)) and any(objective.sky.each(Star)):
+            alone = objective.with_sky(Sky(*(x for x in objective.sky.parts if not isinstance(x, Companion))))
+            both = light, alone.present_light()
+            seen, without = (objective.forward(x.image, x.visibilities) for x in both)
+            values = values - seen + without
         errors = errors.masked_fill(is_wild, torch.inf).cpu().maximum(self.setup.errors)
         return replace(self.setup, values=values.cpu(), errors=errors)

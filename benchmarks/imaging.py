@@ -2,8 +2,7 @@
 
 python benchmarks/imaging.py [--count 30] [--radmc] [--cases default on-sky ...] [--figure FILE]
 
-A case may also be the path of a prior, which is how networks of several depths are compared. Each
-scene and run is stored in --folder and is not repeated, so a stopped benchmark carries on.
+Each scene and run is stored in --folder and is not repeated, so a stopped benchmark carries on.
 """
 
 import argparse
@@ -82,10 +81,10 @@ def radmc_scene(number, folder):
 
 
 def run(case, number, options):
-    name = f"{Path(case).stem}_{options.scene.__name__}_{number}.npz"
+    name = f"{case}_{options.scene.__name__}_{number}.npz"
     if not (path := options.folder / name).exists():
         truth, share = options.scene(number, options.folder)
-        result = solve(truth, number, **CASES.get(case, {"prior": case, "steps": options.steps}))
+        result = solve(truth, number, **CASES[case])
         first, final = (pf.evaluate(image, truth) for image in (result.stage1, result.image))
         found = np.array([result.star_diameter_mas, result.dust_share], float)
         sigma = np.array([result.star_diameter_error_mas, result.dust_share_error], float)
@@ -137,11 +136,10 @@ def draw(options):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--cases", nargs="+", default=list(CASES), help=f"of {', '.join(CASES)}")
+    add("--cases", nargs="+", default=list(CASES), choices=CASES)
     add("--count", type=int, default=30)
     add("--radmc", dest="scene", action="store_const", const=radmc_scene, default=own_scene)
     add("--folder", type=Path, default=Path("build/imaging"))
-    add("--steps", type=int, help="the most, for a case that is a prior")
     add("--figure", type=Path)
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)

@@ -13,7 +13,7 @@ struct Status {
 };
 
 struct Settings {
-  float tolerance, most_steps, most_misses, armijo, shorter;
+  float tolerance, most_steps, most_misses, armijo, shorter, flattest;
 };
 
 struct Arrays {
@@ -70,7 +70,7 @@ struct Step : Arrays {
       const float y = g[k] - old[k];
       return Sums{length * direction[k] * y, (product[k] + direction[k]) * y};
     });
-    if (with.first > 0 && now.pairs < memory) {
+    if (with.first > -settings.flattest * length * now.slope && now.pairs < memory) {
       float *const s = pairs + 2 * int64_t(now.pairs) * size, *const u = s + size;
       group.each(1, size, [=](int, int k) {
         s[k] = length * direction[k];
@@ -78,13 +78,16 @@ struct Step : Arrays {
       });
       apply(now.pairs++);
     }
-    now.slope = group
-                    .sums(1, size,
-                          [=](int, int k) {
-                            old[k] = g[k], direction[k] = -product[k];
-                            return Sums{-product[k] * g[k]};
-                          })
-                    .first;
+    const auto go_against = [&](const float* uphill) {
+      const auto term = [=](int, int k) {
+        old[k] = g[k], direction[k] = -uphill[k];
+        return Sums{-uphill[k] * g[k]};
+      };
+      return group.sums(1, size, term).first;
+    };
+    now.slope = go_against(product);
+    // Rounding has spoilt the history.
+    if (!(now.slope < 0)) now.pairs = 0, now.slope = go_against(first);
     now.value = values[member], now.misses = 0, ++now.steps;
     now.length = fminf(1, length / settings.shorter);
   }

@@ -12,6 +12,7 @@ class Settings(NamedTuple):
     most_misses: int = 12  # or when so many trials in a row have failed
     armijo: float = 1e-4  # the share of its promise that a trial must keep
     shorter: float = 0.3  # of a trial's length, after one that failed
+    flattest: float = 0.02  # the share of its slope that a step must lose, to teach any curvature
 
 
 class State(NamedTuple):
@@ -45,18 +46,23 @@ def twin_step(
     step, change = length * state.directions, gradients - state.gradients
     curvature, image = dot(step, change), product + state.directions
     partner = ((1 + dot(image, change) / curvature) / 2 * step - image) / curvature
-    learns = accepts & (curvature > 0) & (pairs < history.shape[1])
+    learns = (
+        accepts & (curvature > -settings.flattest * length * slope) & (pairs < history.shape[1])
+    )
     pair = torch.stack([step, partner], 1).where(learns[..., None], 0)[:, None]
     places = torch.arange(history.shape[1], device=history.device) == pairs
     history += pair * places[..., None, None]
     direction = -(product + times(pair))
+    is_spoilt = accepts & ~(dot(direction, gradients) < 0)  # by rounding
+    history.masked_fill_(is_spoilt[..., None, None], 0)
+    direction, stored = (-preconditioned).where(is_spoilt, direction), (pairs + learns) * ~is_spoilt
 
     for kept, new in zip(state[1:4], (state.trials, gradients, direction), strict=True):
         kept.copy_(new.where(accepts, kept))
     promise = dot(direction, gradients)
     is_over = ~(-promise > 2 * settings.tolerance) | (steps + 1 >= settings.most_steps)
     longer = (length / settings.shorter).clamp(max=1)
-    accepted = values, longer, promise, 0 * misses, steps + 1, pairs + learns, is_over
+    accepted = values, longer, promise, 0 * misses, steps + 1, stored, is_over
     gives_up = misses + 1 >= settings.most_misses
     missed = value, length * settings.shorter, slope, misses + 1, steps, pairs, gives_up
     status = torch.cat(accepted, 1).where(accepts, torch.cat(missed, 1))

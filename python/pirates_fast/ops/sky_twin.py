@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ..common.profiles import cauchy_loss
 from .sky_tables import DustTables, Measurements, SkyTables, StarTables
 
 FAINT = 0.2  # of a typical cell's light; fainter dust is no less free to be polarised
@@ -89,8 +90,8 @@ def paint_dust(maps: Tensor, drift: Tensor, scalars: Tensor) -> Tensor:
 
 
 def student_loss(residuals: Tensor, tail: float) -> Tensor:
-    """−2 log of Student's t with `tail` degrees of freedom, of which 1 gives Cauchy's loss."""
-    return (tail + 1) * (residuals.square() / tail).log1p()
+    """−2 log of Student's t with `tail` degrees of freedom."""
+    return (tail + 1) * cauchy_loss(residuals, math.sqrt(tail))
 
 
 def chords(differences: Tensor, is_phase: Tensor) -> Tensor:

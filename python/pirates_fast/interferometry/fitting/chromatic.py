@@ -93,7 +93,9 @@ class ChromaticObjective(Objective):
         visibilities, fluxes = self.analytic(flux)
         gains = self.instrument().index_select(0, self.instrument.group)
         gains = torch.where(self.is_phase, 1, gains * ((flux + visibilities[0].real) / fluxes) ** 2)
-        return Light(image[:1], visibilities.index_select(0, self.forward.centres)[None], gains), penalty
+        return Light(
+            image[:1], visibilities.index_select(0, self.forward.centres)[None], gains
+        ), penalty
 
     def set_leverages(self, find: Callable[[], Tensor]) -> None:
         """Nothing: V² holds the visibilities where they are."""

@@ -14,7 +14,7 @@ Rounds = Sequence[Sequence[float]]
 """For each curvature that is computed, the least σ_V of each descent that uses it."""
 
 ROUNDS: Rounds = (0.015, 0.005), (0.003, 1e-3), (2e-4, 1e-5)
-STEPS = 240
+STEPS = 360
 _TOLERANCE = 0.03  # in χ²
 
 

@@ -106,7 +106,9 @@ class Response:
             sides = []
             for step in _NUDGE, -_NUDGE:
                 flat[index] = value + step
-                sides.append((*objective.analytic(self._flux, owners), objective.instrument().log()))
+                sides.append(
+                    (*objective.analytic(self._flux, owners), objective.instrument().log())
+                )
             flat[index] = value
             visibilities, fluxes, gains = (a - b for a, b in zip(*sides, strict=True))
             of_legs = (self.coefficients * visibilities[objective.legs]).real.sum(0)

@@ -28,14 +28,15 @@ from .gauss_newton import ROUNDS, STEPS, descend_from, fit_gauss_newton
 from .handedness import convention_warning
 from .likelihood import Loss
 from .monitor import Callback, Monitor, Report
-from .multistart import rough_image
 from .objective import Objective
 from .posterior import Posterior
+from .rough_image import rough_image
 from .settings import Stage2
 from .sweep import SweepPoint, sweep_strengths
 from .unknowns import Unknowns
 
 _SECOND_FLOOR, _LAST_ROUND = 2e-3, ((1e-3, 1e-5),)  # the least σ_V, once the data are calibrated
+_MOST_LAST_ROUNDS = 4
 _WILD = 7.0  # errors, as the likelihood has widened them
 
 
@@ -148,20 +149,27 @@ class Stages:
         if self.schedule:
             self._descend(monitor)
         elif self._has_trained_network:
-            # One round calibrates the data, which the network then sees again.
-            start = monitor.steps
-            first = fit_gauss_newton(objective, monitor, steps // 4, ROUNDS[:1], updates=1)
-            corrected = self._corrected()
-            for environment in objective.sky.each(Environment):
-                environment.see(corrected)
-                environment.to(objective.grid.device)
-            objective.fit_noise(_SECOND_FLOOR)
-            descend_from(first, monitor, steps // 4)
-            del first  # its Jacobian is the largest thing in memory
-            left = steps - (monitor.steps - start)
-            self._curvature = fit_gauss_newton(objective, monitor, left, _LAST_ROUND, updates=5)
+            self._fit_last_layer(steps // (2 + _MOST_LAST_ROUNDS))
         else:
             self._curvature = fit_gauss_newton(objective, monitor, steps)
+
+    def _fit_last_layer(self, steps: int) -> None:
+        """With so many steps to a round. The first calibrates the data, which the network then
+        sees again. The last is repeated while its curvature is too stale for it to converge."""
+        objective, monitor = self.objective, self.monitor
+        first = fit_gauss_newton(objective, monitor, steps, ROUNDS[:1], updates=1)
+        corrected = self._corrected()
+        for environment in objective.sky.each(Environment):
+            environment.see(corrected)
+            environment.to(objective.grid.device)
+        objective.fit_noise(_SECOND_FLOOR)
+        descend_from(first, monitor, steps // 2)
+        del first  # a Jacobian is the largest thing in memory
+        for updates in 5, *[2] * (_MOST_LAST_ROUNDS - 1):
+            self._curvature, limit = None, monitor.steps + steps
+            self._curvature = fit_gauss_newton(objective, monitor, steps, _LAST_ROUND, updates)
+            if monitor.steps < limit:
+                break
 
     def add_errors(self, samples: int, executor: Executor | None, progress: Progress) -> None:
         objective, sky = self.objective, self.objective.sky
@@ -224,7 +232,9 @@ class Stages:
         errors = likelihood.errors * likelihood.scales / likelihood.counts.sqrt()
         values = likelihood.values / light.gains[objective.instrument.group]
         if any(objective.sky.each(Companion)) and any(objective.sky.each(Star)):
-            alone = objective.with_sky(Sky(*(x for x in objective.sky.parts if not isinstance(x, Companion))))
+            alone = objective.with_sky(
+                Sky(*(x for x in objective.sky.parts if not isinstance(x, Companion)))
+            )
             both = light, alone.present_light()
             seen, without = (objective.forward(x.image, x.visibilities) for x in both)
             values = values - seen + without

@@ -35,7 +35,9 @@ _FEATURES = 96  # the strongest combinations of the last layer's inputs
 _WIDEST = 30  # times a spread that was expected, to which it may grow
 _LENGTH = 1.0  # of the biases' correlation, in cells
 _INTENSITY, _POLARISED = 0.45, 0.2  # relative σ of the dust's total I, and of its polarised light
-_UNSEEN_INTENSITY = 1.5  # the first, if it is inferred from the second: large grains polarise little
+_UNSEEN_INTENSITY = (
+    1.5  # the first, if it is inferred from the second: large grains polarise little
+)
 _HAZE = 0.6  # how much more uncertain faint dust's logarithm is
 _FORWARD = 0.1  # of that freedom, for dust in front of the star
 _TWIST = math.radians(1.5)  # σ of a turn of all the polarisation, as from a wrong angle
@@ -104,6 +106,7 @@ class Environment(NetworkPart):
         if "vis2" not in setup.observation.coverage.blocks:
             self.unpolarised.expected_spread = _UNSEEN_INTENSITY
         self.log_polarised = Gaussian((), 0, _POLARISED, freedom=2, widest=1)
+        self.log_polarised.set_spread(1.0)  # the evidence narrows more surely than it widens
         self.twist = Gaussian((), 0, _TWIST, freedom=2)
         waves = tuple(cosine_modes(cells, _LENGTH)[1].shape)
         self.weights, self.biases = _drifts(len(self.basis), _WEIGHTS), _drifts(waves, _BIASES)

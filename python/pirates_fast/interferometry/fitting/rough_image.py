@@ -1,4 +1,4 @@
-"""A rough Stokes I image for an untrained network to start from.
+"""A rough Stokes I image for a free image to start from.
 
 Without phases the fit has local minima. Several coarse pixel grids, from a disc to random blobs,
 are fitted at once under softened errors and an entropy penalty, and the best is kept.
@@ -9,6 +9,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from ...common.profiles import gaussian_matrix
 from ..data.observation import INTENSITY_BLOCKS
 from ..forward.observables import StokesObservables
 from ..models.cells import CELL_PER_RESOLUTION, polar_maps
@@ -79,7 +80,7 @@ def _departures(axis: Tensor, seed: int) -> Tensor:
 
 
 def _gaussian(to: Tensor, source: Tensor, sigma: float) -> Tensor:
-    return (-0.5 * ((to[:, None] - source) / sigma) ** 2).clamp(min=-25).softmax(1)
+    return gaussian_matrix((to[:, None] - source) ** 2, sigma)
 
 
 def _unit_flux(images: Tensor) -> Tensor:

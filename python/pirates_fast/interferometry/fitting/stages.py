@@ -220,7 +220,7 @@ class Stages:
 
     @torch.no_grad()
     def _corrected(self) -> Setup:
-        """The data without what the present fit puts down to the instrument, companions or outliers."""
+        """The data, less what the present fit puts down to instrument, companions or outliers."""
         objective, likelihood = self.objective, self.objective.likelihood
         objective.fit_noise(ROUNDS[0][0])
         light = objective.present_light()

@@ -30,14 +30,12 @@ _FREEDOM = 1  # ν of those spreads: the answer may need no change, or Uφ may b
 # That answer has already taken from the data what the network could, noise included. So the drift
 # that they can still justify is usually a part of its error, and their evidence understates it.
 _USUAL, _UNDERSTATEMENT = (0.5, 0.25, 0.25), 1.5
-_BRIGHTNESS_ERROR = 3  # over those spreads: no data of polarisation check the brightness
+_BRIGHTNESS_ERROR = 3  # times its spread, with which error maps of I cover simulated truths
 _FEATURES = 96  # the strongest combinations of the last layer's inputs
 _WIDEST = 30  # times a spread that was expected, to which it may grow
 _LENGTH = 1.0  # of the biases' correlation, in cells
 _INTENSITY, _POLARISED = 0.45, 0.2  # relative σ of the dust's total I, and of its polarised light
-_UNSEEN_INTENSITY = (
-    1.5  # the first, if it is inferred from the second: large grains polarise little
-)
+_UNSEEN_INTENSITY = 1.5  # the first, without V²: large grains polarise little
 _HAZE = 0.6  # how much more uncertain faint dust's logarithm is
 _FORWARD = 0.1  # of that freedom, for dust in front of the star
 _TWIST = math.radians(1.5)  # σ of a turn of all the polarisation, as from a wrong angle
@@ -110,8 +108,6 @@ class Environment(NetworkPart):
         self.twist = Gaussian((), 0, _TWIST, freedom=2)
         waves = tuple(cosine_modes(cells, _LENGTH)[1].shape)
         self.weights, self.biases = _drifts(len(self.basis), _WEIGHTS), _drifts(waves, _BIASES)
-        for drift in self.weights[0], self.biases[0]:
-            drift.expected_spread *= _BRIGHTNESS_ERROR
 
     @torch.no_grad()
     def see(self, setup: Setup) -> Tensor:
@@ -202,6 +198,7 @@ def _drifts(shape: int | tuple[int, ...], spreads: tuple[float, ...]) -> nn.Modu
     drifts = [Gaussian(shape, 0, spread, _FREEDOM, _WIDEST * spread) for spread in spreads]
     for drift, usual in zip(drifts, _USUAL, strict=True):
         drift.usual_spread, drift.understatement = usual * drift.spread, _UNDERSTATEMENT
+    drifts[0].expected_spread *= _BRIGHTNESS_ERROR
     return nn.ModuleList(drifts)
 
 

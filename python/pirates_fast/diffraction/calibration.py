@@ -14,12 +14,14 @@ from .friedel import asymmetry
 from .instrument import Instrument
 from .measurement import Measurement
 from .pattern import Pattern
-from .preparation.centring import find_centre
+from .preparation.centring import CLOSE, find_centre
 from .preparation.noise import photon_intensity
 from .validation.held_out import islands, singles
 
 _MIDDLE = {2: 256, 3: 40}  # pixels a side, on which the symmetry is judged
 _NEARLY_SYMMETRIC = 0.15  # the odd share of the amplitudes
+_MOST_LIT = 0.25  # of the pixels, over a tenth of the peak; past that, the pattern is noise
+_AT_THE_ENDS = 0.4  # of an axis, from its middle
 
 
 class Calibration:
@@ -99,14 +101,13 @@ def _offsets(pattern: Pattern) -> list[int]:
     centre, offsets = find_centre(pattern.intensity, pattern.mask), []
     lit = pattern.intensity > pattern.intensity.max() / 10
     for axis, (at, size) in enumerate(zip(centre, pattern.shape, strict=True)):
-        # Noise has no centre.
-        offset = at - size // 2 if lit.mean() < 0.25 else 0
-        if abs(offset) > 0.4 * size:
+        offset = at - size // 2 if lit.mean() < _MOST_LIT else 0
+        if abs(offset) > _AT_THE_ENDS * size:
             raise InputError(
                 f"the pattern is brightest at the ends of axis {axis}: put zero frequency in the "
                 "middle with numpy.fft.fftshift, or with `prepare`"
             )
-        offsets.append(offset if abs(offset) > size / 32 else 0)
+        offsets.append(offset if abs(offset) > CLOSE * size else 0)
     return offsets
 
 

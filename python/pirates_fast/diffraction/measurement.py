@@ -24,6 +24,8 @@ from .instrument import Instrument
 from .oversampling import Autocorrelation
 
 _DECONVOLUTIONS = 12  # steps of Richardson and Lucy's; more would sharpen the noise
+_PART_FILLED = 0.15  # of a coarse voxel, by a known support, which then includes it
+_MOSTLY_KNOWN = 0.7  # of a bin's pixels; with fewer measured, it is free
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +138,7 @@ class Measurement:
         if self.support is not None:
             spectrum = unitary_fft(self.support[None].float())[0][part]
             share = unitary_fft(spectrum[None], inverse=True)[0].real
-            support = share > 0.15 * math.sqrt(math.prod(self.shape) / math.prod(shape))
+            support = share > _PART_FILLED * math.sqrt(math.prod(self.shape) / math.prod(shape))
         counts, measured, unseen = (x[part] for x in (self.counts, self.measured, self.unseen))
         return replace(self, counts=counts, measured=measured, unseen=unseen, support=support)
 
@@ -150,7 +152,7 @@ class Measurement:
             apart = frequencies(size)[:, None] - factor * frequencies(size // factor)
             matrices.append((factor / 2 + 0.5 - apart.abs()).clamp(0, 1).to(self.counts))
         total, known = (along_axes(x, matrices) for x in (self.signal, self.fitted.float()))
-        measured = known > 0.7 * math.prod(factors)
+        measured = known > _MOSTLY_KNOWN * math.prod(factors)
         centre = tuple(at / factor for at, factor in zip(self.centre, factors, strict=False))
         counts = torch.where(measured, total * math.prod(factors) / known, 0)
         return Measurement(

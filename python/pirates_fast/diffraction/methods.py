@@ -29,6 +29,10 @@ def _is_3d(data: Measurement) -> bool:
     return len(data.shape) == 3
 
 
+def _lacks_middle(data: Measurement) -> bool:
+    return not data.measured.flatten()[0]
+
+
 def _is_symmetric(data: Measurement) -> bool:
     return data.positive or bool(data.centre)
 
@@ -61,6 +65,12 @@ _REAL_FACETS = Positive([Facets(starts=32, radius=(0.3, 0.85), vortex_rate=0.02)
 _SLOW_CRYSTAL = replace(CRYSTAL, steps=900, haste=1.0)
 _SLOW_STRAINED = replace(STRAINED, steps=900, begin=0.4)
 _LOOSENED = [Recipe([], [TEXTURED]), Recipe([OnCore([Average()], widening=1.5)], [TEXTURED])]
+_SLOWEST = Recipe(
+    [_search(_SLOW_HIO, _SLOW_RAAR, starts=6)],
+    [_SLOW_CRYSTAL, CRYSTAL.resumed(), TEXTURED],
+    "shrinkwrap",
+    sequels=_LOOSENED,
+)
 _AUTO = [
     # One of each family, briefly.
     Recipe([_search(_HIO, _RAAR, starts=6)], [CRYSTAL], "shrinkwrap", _is_2d, sequels=_LOOSENED),
@@ -71,6 +81,7 @@ _AUTO = [
     Recipe([_HASTY_MEAN], [TEXTURED], "textured", sequels=_LOOSENED),
     # Then ever more thoroughly.
     Recipe([_HASTY], [CRYSTAL], "shrinkwrap", _is_3d, sequels=_LOOSENED),
+    replace(_SLOWEST, suits=_lacks_middle),
     Recipe(
         [Facets(starts=192, steps=300, widening=1.5, degree=(10, 8))], [_SLOW_STRAINED], "facets"
     ),
@@ -92,12 +103,7 @@ _AUTO = [
         sequels=_LOOSENED,
     ),
     Recipe([DoubleDip(RealImaginary)], [CELL], "real", _is_small_and_symmetric),
-    Recipe(
-        [_search(_SLOW_HIO, _SLOW_RAAR, starts=6)],
-        [_SLOW_CRYSTAL, CRYSTAL.resumed(), TEXTURED],
-        "shrinkwrap",
-        sequels=_LOOSENED,
-    ),
+    _SLOWEST,
 ]
 _DOUBLE_DIP = [
     Recipe([Facets(starts=128)], [DoubleDip()], "facets"),

@@ -11,7 +11,7 @@ _CEILING = 4.0  # of the logarithm, which it reaches at 18 times the median
 _MOST_PIXELS = 2**20  # of a larger pattern, a sample gives the rough centre
 _CORNER = 1 / 8  # of an axis: how far from the corner a peak in FFT order may seem to lie
 _CONTINUOUS = 0.4  # the least ratio of the amplitudes on the two sides of a periodic array's seam
-_CLOSE = 1 / 32  # of an axis: an offset that tilts the object's phase by only 0.2 rad a pixel
+CLOSE = 1 / 32  # of an axis: an offset that tilts the object's phase by only 0.2 rad a pixel
 _BRIGHT = 0.003  # of the peak: pixels that count towards its centroid
 _MORE_SYMMETRIC = 0.1  # the ratio of squared differences from the mirror image
 
@@ -76,7 +76,7 @@ def sparing_centre(
     shape = np.array(intensity.shape)
     peak = centroid(np.where(intensity > _BRIGHT * intensity.max(), intensity, 0))
     offsets = np.minimum(abs(centre - shape // 2), abs(peak - shape // 2))
-    close = whole & (offsets <= np.maximum(2, _CLOSE * shape))
+    close = whole & (offsets <= np.maximum(2, CLOSE * shape))
     middle = np.where(close, shape // 2, centre)
 
     def asymmetry(place: np.ndarray) -> float:

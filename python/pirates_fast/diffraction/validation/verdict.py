@@ -1,8 +1,8 @@
 """Whether the best object can be trusted, and if not, what to try next."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import torch
@@ -15,7 +15,7 @@ ALIKE = 0.2  # the object error within which two objects count as one
 _DIFFERENT = 0.25  # and that past which they count as two
 _ROUGHER = 1.35  # times the scatter of a magnitude, past which an object is plainly less simple
 _NEARLY_EVEN = 0.1  # a scatter below which none is
-_FLAT = 0.02  # a scatter that no defocused object has
+_IN_FOCUS = 0.02  # a scatter that no defocused object has
 _MOST_EXCESS = 0.065
 _MOST_HIDDEN = 40  # speckles
 _FEWEST_PHOTONS = 5  # for each pixel of the support
@@ -35,51 +35,54 @@ class Verdict:
 def judge(ranked: list[Candidate]) -> Verdict:
     """The first of the candidates, and whether the data and the rest back it."""
     best, *others = ranked
-    data = best.data
     nearest = nearest_start(ranked)
     disagreement = best.distance(nearest) if nearest else 1.0
     rival = _rival(best, chain(others, _defocused(best) if disagreement <= ALIKE else ()))
-    r_factor, excess = _misfit(best)
-    photons = float(data.counts.sum() / best.support.sum())
-    hidden = hidden_speckles(data, best.support)
-    failure: str | None
-    if not nearest:
-        failure = "no two starts agree, since there was only one; search from random ones too"
-    elif disagreement > ALIKE:
-        failure = (
-            f"no two starts agree, the nearest to the best differing by {disagreement:.0%}; "
-            "try more rounds, or give a support or a start"
-        )
-    elif rival:
-        failure = (
-            f"an object that differs by {best.distance(rival):.0%} explains the pattern as well, "
-            "and is stored beside it; give a support, or measure more photons"
-        )
-    elif photons < _FEWEST_PHOTONS:
-        failure = (
-            f"the pattern has only {photons:.2g} photons for each pixel of the object; "
-            "crop it, or count for longer"
-        )
-    elif overflows(data, best.x, best.support):
-        failure = "the strain throws light off the detector; crop less, or measure a wider region"
-    elif excess > _MOST_EXCESS:
-        failure = (
-            f"the object misses the amplitudes by {excess:.0%} beyond their noise; look at the "
-            "residuals for what to mask, or try more rounds"
-        )
-    elif hidden > _MOST_HIDDEN:
-        failure = (
-            f"the mask hides the middle {hidden:.0f} speckles, which set the object's body; "
-            "measure them, with a smaller beamstop"
-        )
-    else:
-        failure = ambiguity(best.x, best.support)
+    verdict = Verdict(best, nearest, rival, *_misfit(best), disagreement, None)
+    hidden = hidden_speckles(best.data, best.support)
+    failure = next(_doubts(verdict, hidden), None)
     # So wide a mask spreads the autocorrelation, and lets a wrong object fill its array.
     if hidden <= _MOST_HIDDEN and (axes := _undersampled_axes(best, bool(failure))):
         cause = f"too little oversampling along axis {' and '.join(map(str, axes))}"
         remedy = "bin less, or measure with finer steps or a farther detector"
         failure = f"{cause}{', or noise alone' * bool(failure)}; {remedy}"
-    return Verdict(best, nearest, rival, r_factor, excess, disagreement, failure)
+    return replace(verdict, failure=failure)
+
+
+def _doubts(verdict: Verdict, hidden: float) -> Iterator[str]:
+    """The gravest first, each with what to try next."""
+    best = verdict.best
+    if not verdict.nearest:
+        yield "no two starts agree, since there was only one; search from random ones too"
+    if verdict.disagreement > ALIKE:
+        yield (
+            "no two starts agree, the nearest to the best differing by "
+            f"{verdict.disagreement:.0%}; try more rounds, or give a support or a start"
+        )
+    if verdict.rival:
+        yield (
+            f"an object that differs by {best.distance(verdict.rival):.0%} explains the pattern as "
+            "well, and is stored beside it; give a support, or measure more photons"
+        )
+    if (photons := float(best.data.counts.sum() / best.support.sum())) < _FEWEST_PHOTONS:
+        yield (
+            f"the pattern has only {photons:.2g} photons for each pixel of the object; "
+            "crop it, or count for longer"
+        )
+    if overflows(best.data, best.x, best.support):
+        yield "the strain throws light off the detector; crop less, or measure a wider region"
+    if verdict.excess_r_factor > _MOST_EXCESS:
+        yield (
+            f"the object misses the amplitudes by {verdict.excess_r_factor:.0%} beyond their "
+            "noise; look at the residuals for what to mask, or try more rounds"
+        )
+    if hidden > _MOST_HIDDEN:
+        yield (
+            f"the mask hides the middle {hidden:.0f} speckles, which set the object's body; "
+            "measure them, with a smaller beamstop"
+        )
+    if reason := ambiguity(best.x, best.support):
+        yield reason
 
 
 def nearest_start(ranked: list[Candidate]) -> Candidate | None:
@@ -97,7 +100,7 @@ def _rival(best: Candidate, others: Iterable[Candidate]) -> Candidate | None:
 def _defocused(best: Candidate) -> Iterable[Candidate]:
     """None, where the magnitude is too flat to be out of focus, or too rough to tell."""
     is_free = best.data.support is None and not best.data.positive
-    if is_free and _FLAT < best.scatter < _NEARLY_EVEN:
+    if is_free and _IN_FOCUS < best.scatter < _NEARLY_EVEN:
         yield from (Candidate(x, best.data, best.start) for x in refocused(best.data, best.x))
 
 

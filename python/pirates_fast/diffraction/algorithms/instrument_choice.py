@@ -107,7 +107,9 @@ def _levelled(candidates: list[Candidate], watch: Watch) -> list[Candidate]:
         if not evener or best.beats(evener):
             break
         latest = evener
-        is_simpler = latest.is_even and latest.scatter < _FAR_EVENER * first.scatter
+        # Once there is a blur, another width of it is no less simple.
+        bound = best.scatter if best.data.instrument.variances else _FAR_EVENER * first.scatter
+        is_simpler = latest.is_even and latest.scatter < bound
         best = latest if is_simpler or latest.beats(best) else best
     if best is first:
         return candidates

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from ...ops.descent import PenalisedDescent
 from ...ops.descent_twin import Penalty
-from ...ops.magnitude import BoundMagnitude
 from ..arrays import level_of, made_real, occupied, per_item, power
 from ..instrument import Instrument
 from ..measurement import Measurement
@@ -17,7 +17,9 @@ from .state import Constraint, State, between
 
 _UPDATES = 20  # of the likelihood's muting, and of the instrument, in a whole annealing
 _LEAST_MUTING = 0.03  # photons
-_MOST_EXACT = 2**19  # pixels, past which the gradient under a blur is too dear to take exactly
+_MOST_EXACT = 2**15  # pixels, past which the gradient under a blur is too dear to take exactly
+_OFTEN = 3  # times as many updates, while the instrument is fitted or has a blur
+_MOST_OFTEN = 2**19  # pixels, past which a blur's updates cost more than the steps between them
 _BRIGHT = 1000  # photons from a typical pixel of the object
 _WARM_UP = 10  # steps
 _RESUMED = 0.55  # the share of the annealing that a fitted object does not repeat
@@ -72,8 +74,8 @@ class MaximumLikelihood:
         descent = PenalisedDescent(made_real(x[box] if bend is None else x[box] * bend.conj()))
         now = descent.x if bend is None else (descent.x * bend).contiguous()
         unbend = None if bend is None else bend.conj().resolve_conj()
-        interval = max(1, steps // _UPDATES // (3 if self.refit else 1))
-        likelihood = _Likelihood(data, now)
+        is_cheap_blur = any(data.instrument.variances) and data.counts.numel() <= _MOST_OFTEN
+        interval = max(1, steps // _UPDATES // (_OFTEN if self.refit or is_cheap_blur else 1))
         for step in range(first, steps):
             done = step / steps
             photons = between(self.photons, done)
@@ -84,8 +86,8 @@ class MaximumLikelihood:
                 muting = max(_LEAST_MUTING, self.muting * typical**2 / photons)
                 if self.refit:
                     data = data.under(self.refit(data, now[0], muting))
-                likelihood.update(data, muting)
-            gradient = likelihood.gradient()
+                likelihood = _likelihood_gradient(data, now, muting)
+            gradient = likelihood()
             if self.extra:
                 gradient += self._extra_gradient(now, level, photons)
             if unbend is not None:
@@ -132,26 +134,11 @@ class MaximumLikelihood:
         return gradient / per_item(torch.minimum(level, photons / level), x)
 
 
-class _Likelihood:
-    """Its gradient at a batch that changes in place."""
-
-    def __init__(self, data: Measurement, x: Tensor) -> None:
-        self._data, self._x, self._muting = data, x, 0.0
-        self._bound: list[BoundMagnitude] = []
-
-    def update(self, data: Measurement, muting: float) -> None:
-        if not any(data.instrument.variances):
-            if data is not self._data or not self._bound:
-                self._bound = [data.likelihood.bound(self._x)]
-        elif data.counts.numel() > _MOST_EXACT:
-            self._bound = [data.likelihood_near(x.nan_to_num(), muting).bound(x) for x in self._x]
-        else:
-            self._bound = []
-        self._data, self._muting = data, muting
-
-    def gradient(self) -> Tensor:
-        if not self._bound:
-            return self._data.blurred_gradient(self._x, self._muting)
-        if any(self._data.instrument.variances):
-            return torch.stack([one.gradient() for one in self._bound])
-        return self._bound[0].gradient(self._muting)
+def _likelihood_gradient(data: Measurement, x: Tensor, muting: float) -> Callable[[], Tensor]:
+    """At a batch that changes in place; on a wide, blurred pattern, near these objects only."""
+    if not any(data.instrument.variances):
+        return partial(data.likelihood.bound(x).gradient, muting)
+    if data.counts.numel() <= _MOST_EXACT:
+        return partial(data.blurred_gradient, x, muting)
+    losses = [data.likelihood_near(one.nan_to_num(), muting).bound(one) for one in x]
+    return lambda: torch.stack([loss.gradient() for loss in losses])

@@ -189,7 +189,7 @@ class Multistart:
             if after is not before:
                 self.pool = ranked(after + [one for one in self.pool if one not in before])
             is_new = self.pool[0].data.instrument.variances != self._data.instrument.variances
-            if is_new and not (best.is_plain and best.distance(self.pool[0]) < ALIKE):
+            if is_new and not (self.pool[0].is_plain and best.distance(self.pool[0]) < ALIKE):
                 self._losses = {}
             self._data = self.pool[0].data
         self._calibrated = self.pool[0]

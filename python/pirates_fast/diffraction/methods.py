@@ -81,6 +81,7 @@ _AUTO = [
     Recipe([_HASTY_MEAN], [TEXTURED], "textured", sequels=_LOOSENED),
     # Then ever more thoroughly.
     Recipe([_HASTY], [CRYSTAL], "shrinkwrap", _is_3d, sequels=_LOOSENED),
+    Recipe([Facets(starts=96)], [_SLOW_STRAINED], "facets", _is_3d),
     replace(_SLOWEST, suits=_lacks_middle),
     Recipe(
         [Facets(starts=192, steps=300, widening=1.5, degree=(10, 8))], [_SLOW_STRAINED], "facets"

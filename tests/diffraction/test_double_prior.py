@@ -11,7 +11,7 @@ from pirates_fast.diffraction.algorithms.batches import binning
 from pirates_fast.diffraction.algorithms.parasites import with_whole_rows
 from pirates_fast.diffraction.calibration import Calibration
 from pirates_fast.diffraction.friedel import asymmetry
-from pirates_fast.diffraction.overflow import extended
+from pirates_fast.diffraction.overflow import extended, has_bright_rim
 from pirates_fast.diffraction.polynomials import carrier
 
 
@@ -143,7 +143,7 @@ def test_hot_rows_are_drawn_out_from_a_large_patterns_middle():
 def test_light_past_the_detectors_edge():
     made = specimen(strain="saddle", phase_range=16 * pi)
     data = Calibration(pf.Pattern(made.data), False).measurement(torch.device("cpu"), None)
-    assert extended(data).shape == (160, 160)
+    assert has_bright_rim(data)
     assert torch.equal(extended(data).cropped(data.shape).counts, data.counts)
     assert solved(made).object.shape == made.truth.shape
 
@@ -152,4 +152,4 @@ def test_light_past_the_detectors_edge():
 def test_neither_facets_nor_a_background_count_as_an_overflow(background):
     counts = specimen().data + np.random.default_rng(0).poisson(background, (128, 128))
     data = Calibration(pf.Pattern(counts), False).measurement(torch.device("cpu"), None)
-    assert extended(data) is data
+    assert not has_bright_rim(data)

@@ -39,6 +39,7 @@ class Measurement:
     positive: bool = False
     instrument: Instrument = Instrument()
     centre: tuple[float, ...] = ()  # in pixels, if the pattern is nearly symmetric about one
+    detector: Shape = ()  # the middle that was measured, if a margin has been added
 
     @property
     def shape(self) -> Shape:
@@ -140,7 +141,9 @@ class Measurement:
             share = unitary_fft(spectrum[None], inverse=True)[0].real
             support = share > _PART_FILLED * math.sqrt(math.prod(self.shape) / math.prod(shape))
         counts, measured, unseen = (x[part] for x in (self.counts, self.measured, self.unseen))
-        return replace(self, counts=counts, measured=measured, unseen=unseen, support=support)
+        return Measurement(
+            counts, measured, unseen, support, self.positive, self.instrument, self.centre
+        )
 
     def binned(self, factors: Shape) -> "Measurement":
         """The signal in larger pixels, which describe the middle of the object's array."""

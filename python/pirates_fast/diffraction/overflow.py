@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from .arrays import Shape, low_frequencies
+from .arrays import low_frequencies
 from .measurement import Measurement
 
 _BRIGHT = 0.4  # of the pattern's mean, by which a pixel of its rim exceeds the typical one there
@@ -14,22 +14,23 @@ _LEAST_SHARE = 0.003  # of the photons, in such pixels; sharp facets alone put l
 _WIDENING = 1.25
 
 
-def rim(shape: Shape) -> Tensor:
-    """True in the outer sixteenths of a pattern, in FFT order."""
-    outer = torch.ones(shape, dtype=torch.bool)
-    outer[low_frequencies(tuple(n - 2 * (n // 16) for n in shape), shape)] = False
+def rim(data: Measurement) -> Tensor:
+    """True beyond the detector; or, if there is no such margin, in its outer sixteenths."""
+    inner = data.detector or tuple(n - 2 * (n // 16) for n in data.shape)
+    outer = torch.ones(data.shape, dtype=torch.bool)
+    outer[low_frequencies(inner, data.shape)] = False
     return outer
 
 
-def extended(data: Measurement) -> Measurement:
-    """With a margin of unmeasured pixels if the rim is bright, unless a support sets the voxels."""
-    counts = data.counts[rim(data.shape).to(data.device) & data.measured].cpu()
-    if data.support is not None or not len(counts):
-        return data
+def has_bright_rim(data: Measurement) -> bool:
+    counts = data.counts[rim(data).to(data.device) & data.measured].cpu()
     total, excess = float(data.counts.sum()), counts - counts.median()
     bright = _BRIGHT * total / data.counts.numel()
-    if excess[excess > bright + 4 * bright**0.5].sum() <= _LEAST_SHARE * total:
-        return data
+    return bool(excess[excess > bright + 4 * bright**0.5].sum() > _LEAST_SHARE * total)
+
+
+def extended(data: Measurement) -> Measurement:
+    """With a margin of unmeasured pixels."""
     shape = tuple(max(n, 16 * round(_WIDENING * n / 16)) for n in data.shape)
 
     def widened(x: Tensor, fill: float) -> Tensor:
@@ -38,4 +39,5 @@ def extended(data: Measurement) -> Measurement:
         return wide
 
     counts, measured = widened(data.counts, 0), widened(data.measured, False)
-    return replace(data, counts=counts, measured=measured, unseen=widened(data.unseen, -1))
+    unseen = widened(data.unseen, -1)
+    return replace(data, counts=counts, measured=measured, unseen=unseen, detector=data.shape)

@@ -11,11 +11,13 @@ from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import replace
 
+import torch
+
 from ...common.errors import InputError
 from ...common.progress import Progress
 from ..arrays import padded, resampled
 from ..measurement import Measurement
-from ..overflow import extended
+from ..overflow import extended, has_bright_rim
 from ..validation.candidates import Candidate, ranked
 from ..validation.held_out import wins
 from ..validation.verdict import ALIKE, Verdict, judge, nearest_start
@@ -54,7 +56,11 @@ class Multistart:
         if not self._recipes:
             raise InputError("none of the recipes suits this pattern")
         fits = [fit for own in self._recipes for fit in own.endings]
-        self._data = _searched_grid(whole, fits)
+        is_resumable = all(hasattr(fit, "resumed") for fit in fits)
+        self._data = working_part(whole) if is_resumable else whole
+        self._may_extend = is_resumable and not is_large(whole) and whole.support is None
+        if self._may_extend and any(map(_is_strained, fits)) and has_bright_rim(whole):
+            self._data, self._may_extend = extended(whole), False
         self._losses: dict[str, float] = {}  # the least of each family, under the present blur
         self._continued: set[tuple[int, int]] = set()
         self._distinct: list[Candidate] = []
@@ -75,6 +81,8 @@ class Multistart:
                 self._take(task, outcome)
                 if not self.pool:
                     continue
+                if self._may_extend and _is_strained(self.pool[0].fit) and not self._is_settled():
+                    self._extend()
                 if not self._untried:
                     self._continue_leader()
                 if task.number % count == count - 1 or self._agreement() < 2 * ALIKE:
@@ -107,9 +115,7 @@ class Multistart:
         whole, self.is_cut_short = self.whole, True
         if self.pool and self.pool[0].data.shape != whole.shape:
             data, self._losses = whole.under(self._data.instrument), {}
-            self.pool = ranked(
-                [replace(one, x=one.on_voxels_of(whole), data=data) for one in self.pool[:PAIR]]
-            )
+            self.pool = ranked([one.under(data) for one in self.pool[:PAIR]])
         elif not self.pool and self._latest is not None:
             grid = whole.cropped(self._latest.grid)
             x = grid.amplitude_loss.project(padded(self._latest.objects[:1], grid.shape))
@@ -169,6 +175,16 @@ class Multistart:
     def _leaders(self) -> list[Candidate]:
         return [one for one in (self.pool[0], nearest_start(self.pool)) if one]
 
+    def _extend(self) -> None:
+        """Even a little light beyond the detector can make a wrong object predict best."""
+        self._data, self._may_extend = extended(self._data), False
+        wide = (self._data.under(one.data.instrument) for one in self.pool)
+        self.pool = [one.under(data) for one, data in zip(self.pool, wide, strict=True)]
+        self._calibrated = None
+        best = [one for one in self.pool[: 2 * PAIR] if _is_strained(one.fit)]
+        again = resumed(best, torch.stack([one.x for one in best]), best[0].data, self._watch)
+        self.pool = ranked(again + [one for one in self.pool if one not in best])
+
     def _continue_leader(self) -> None:
         best = self.pool[0]
         if best.is_plain or best.start in self._continued:
@@ -188,11 +204,18 @@ class Multistart:
             after = calibrated(before, self._unknown, self._watch)
             if after is not before:
                 self.pool = ranked(after + [one for one in self.pool if one not in before])
-            is_new = self.pool[0].data.instrument.variances != self._data.instrument.variances
-            if is_new and not (self.pool[0].is_plain and best.distance(self.pool[0]) < ALIKE):
-                self._losses = {}
-            self._data = self.pool[0].data
+            self._adopt(is_same=self.pool[0].is_plain and best.distance(self.pool[0]) < ALIKE)
         self._calibrated = self.pool[0]
+
+    def _adopt(self, is_same: bool) -> None:
+        """Later searches take the leader's instrument. But a blur also smooths a wrong object's
+        pattern, so a new one waits until two starts agree under it."""
+        data = self.pool[0].data
+        if data.instrument.variances != self._data.instrument.variances:
+            if data.instrument.variances and self._agreement() > ALIKE:
+                return
+            self._losses = self._losses if is_same else {}
+        self._data = data
 
     def _is_settled(self) -> bool:
         """An even object has little left to gain, and a large pattern's rounds are dear."""
@@ -239,10 +262,5 @@ class Multistart:
         check_time(self._deadline, iterate)
 
 
-def _searched_grid(whole: Measurement, fits: Sequence[Stage | None]) -> Measurement:
-    """Only fits that can be resumed go on from another grid, and only a strain overflows."""
-    if not all(hasattr(fit, "resumed") for fit in fits):
-        return whole
-    if is_large(whole):
-        return working_part(whole)
-    return extended(whole) if any(getattr(fit, "strain_degree", 0) for fit in fits) else whole
+def _is_strained(fit: Stage | None) -> bool:
+    return bool(getattr(fit, "strain_degree", 0))

@@ -86,6 +86,9 @@ class Candidate:
             return self.x
         return data.cut(resampled(padded(self.x[None], self.data.shape), data.shape))[0]
 
+    def under(self, data: Measurement) -> "Candidate":
+        return Candidate(self.on_voxels_of(data), data, self.start, self.fit)
+
     def beats(self, other: "Candidate") -> bool:
         is_freer = other.is_plain and not self.is_plain
         return wins(self.losses, other.losses, _PLAIN_LEAD if is_freer else LEAST_GAIN)

@@ -15,6 +15,7 @@ from ..polynomials import carrier
 _FEWEST_PIXELS = 5
 _MOST_SKIRT, _MOST_OUTSIDE = 0.006, 0.02  # of the energy: just outside the support, and anywhere
 _MOST_AT_EDGE = 0.05  # of the photons in the outer sixteenths, and of the energy where it is steep
+_MOST_LOST = 0.1  # of the light, beyond the detector
 _STEEP = 2.5  # radians a voxel
 _ZOOMS = 1.22, 0.83
 _SEPARABLE, _FLAT = 0.995, 0.9  # of the energy
@@ -62,11 +63,12 @@ def refocused(data: Measurement, x: Tensor) -> list[Tensor]:
 
 
 def overflows(data: Measurement, x: Tensor, support: Tensor) -> bool:
-    """Whether the model is bright at its edges because the phase turns nearly too fast for the
-    voxels. Where it turns faster still, the object was not measured."""
+    """Whether a part of the object was not measured: its light falls beyond the detector, or the
+    edges are bright because the phase turns nearly too fast for the voxels."""
     model = data.intensity(x).cpu()
-    if (model * rim(data.shape)).sum() < _MOST_AT_EDGE * model.sum():
-        return False
+    share = float((model * rim(data)).sum() / model.sum())
+    if data.detector or share < _MOST_AT_EDGE:
+        return share > _MOST_LOST
     turns = torch.stack([(x.roll(1, axis) * x.conj()).angle().abs() for axis in range(x.ndim)])
     energy = power(x) * support
     return bool(energy[turns.amax(0) > _STEEP].sum() > _MOST_AT_EDGE * energy.sum())

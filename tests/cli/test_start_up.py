@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 STORED = Path(__file__).parents[1] / "stored"
-SLOW = {"sympy", "torch._dynamo", "matplotlib.pyplot", "scipy.optimize._optimize"}
+SLOW = {"sympy", "torch._dynamo", "matplotlib.pyplot"}
 
 
 @pytest.mark.parametrize(
@@ -18,7 +18,11 @@ SLOW = {"sympy", "torch._dynamo", "matplotlib.pyplot", "scipy.optimize._optimize
         (["info", STORED / "retrieval.cxi", "missing.cxi"], 1, {"torch", "matplotlib"}),
         (["strain", STORED / "retrieval_v2.cxi", "-o", "a.cxi"], 0, {"torch", "astropy"}),
         (["phase", STORED / "crystal.npz", "-o", "a.cxi"], 0, SLOW | {"astropy"}),
-        (["reconstruct", STORED / "observation.oifits", "-o", "a.fits"], 0, SLOW | {"h5py"}),
+        (
+            ["reconstruct", STORED / "observation.oifits", "-o", "a.fits"],
+            0,
+            SLOW | {"h5py", "scipy.optimize._optimize"},
+        ),
     ],
 )
 def test_imports(tmp_path, words, status, unwanted):

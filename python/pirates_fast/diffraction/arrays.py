@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-Shape = tuple[int, ...]
+from ..common.profiles import gaussian_matrix
 
-_LEAST_EXPONENT = -25.0  # of a Gaussian's tail: denormal numbers are slow
+Shape = tuple[int, ...]
 
 
 def space_axes(x: Tensor) -> tuple[int, ...]:
@@ -165,8 +165,7 @@ def lags(size: int) -> np.ndarray:
 
 @lru_cache(6)
 def _gaussian(size: int, sigma: float, device: torch.device) -> Tensor:
-    exponents = _squared_lags(size, device) * (-0.5 / sigma**2)
-    return exponents.clamp_(min=_LEAST_EXPONENT).softmax(0)
+    return gaussian_matrix(_squared_lags(size, device), sigma).T
 
 
 @lru_cache(6)

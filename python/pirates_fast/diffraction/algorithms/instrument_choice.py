@@ -109,7 +109,7 @@ def _levelled(candidates: list[Candidate], watch: Watch) -> list[Candidate]:
         latest = evener
         # Once there is a blur, another width of it is no less simple.
         bound = best.scatter if best.data.instrument.variances else _FAR_EVENER * first.scatter
-        is_simpler = latest.is_even and latest.scatter < bound
+        is_simpler = latest.is_even and latest.scatter < bound and latest.loss <= first.loss
         best = latest if is_simpler or latest.beats(best) else best
     if best is first:
         return candidates

@@ -104,11 +104,15 @@ class Multistart:
     @property
     def is_thorough(self) -> bool:
         """Starts that share a bias agree on wrong objects. So every family of recipes must have had
-        its turn, unless the object is the simplest that there is and explains the data."""
+        its turn, and a strained leader's a second, since one search's best are much alike; unless
+        the object is the simplest that there is and explains the data."""
         best = self.verdict.best
         is_simplest = best.scatter < _SPOTLESS and self.verdict.excess_r_factor < _EXPLAINED
         is_simplest &= not ("blur" in self._unknown and best.data.instrument.variances)
-        return not self._untried or (is_simplest and best is self._calibrated)
+        family = self._recipe(best.start[0]).family
+        turns = [number for number, own in enumerate(self._recipes) if own.family == family][:2]
+        is_tried = not self._untried and (self._number >= turns[-1] or not _is_strained(best.fit))
+        return is_tried or (is_simplest and best is self._calibrated)
 
     def salvage(self) -> None:
         """After a stop: bring the best so far, or else the latest iterate, to the whole pattern."""

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ...common.profiles import cauchy_loss
 from ..measurement import Measurement
 
 _SHARE, _RADIUS = 0.03, 2  # of the pixels; of an island, which is about a speckle across
@@ -47,7 +48,7 @@ def free_losses(data: Measurement, expected: Tensor) -> Tensor:
     few pixels rule. Parasites give NaN."""
     held = data.unseen >= 0
     residual = 2 * ((expected[held] + 1).sqrt() - (data.unseen[held] + 1).sqrt())
-    losses = (residual**2 / 4).log1p().cpu()
+    losses = cauchy_loss(residual, 2).cpu()
     if data.instrument.parasites is not None:
         losses[data.instrument.excluded(data.shape)[held.cpu()]] = torch.nan
     return losses

@@ -76,6 +76,7 @@ def imaging(device, folder):
     counts = [_counts(fit) for fit in fits]  # which also warms up
     default = fit_row("reconstruct", "g18", device, fits, error_of, twins=True)
     default.figures = {name: np.median([own[name] for own in counts]) for name in counts[0]}
+    default.figures["s at most"] = max(default.seconds[OURS])
     yield in_paper_steps(default)
 
     row = fit_row(

@@ -35,9 +35,9 @@ def seen(scene):
 
 def test_an_interrupted_image_is_kept_and_marked(seen, tmp_path):
     with pytest.raises(pf.Interrupted) as stop:
-        pf.reconstruct(seen, progress=ctrl_c_at(lambda done, _: done == 8))
+        pf.reconstruct(seen, progress=ctrl_c_at(lambda done, _: done >= 10))
     result = stop.value.result
-    assert result.steps == 8
+    assert 10 <= result.steps <= 20  # progress is read back only now and then
     assert result.chi2 < pf.reconstruct(seen, stage=1).chi2
     pf.write_result(result, tmp_path / "a.fits")
     assert not fits.getval(tmp_path / "a.fits", "FITOK")

@@ -26,37 +26,20 @@ from .models.star import Star
 from .models.surface import Surface
 from .result import Component, Estimate, FoundCompanion, Result
 
+_Estimator = Callable[[Callable[[], Tensor]], Estimate]
 _VEIL = 0.5  # the relative error of the dust in front of the star, which passes for the star
 
 
 def result_of(stages: Stages, settings: dict[str, Any]) -> Result:
     objective, posterior = stages.objective, stages.posterior
     sky, instrument, likelihood = objective.sky, objective.instrument, objective.likelihood
-    observation, coverage, grid = (
-        objective.observation,
-        objective.observation.coverage,
-        objective.grid,
-    )
+    observation, grid = objective.observation, objective.grid
+    coverage = observation.coverage
 
     def estimate(figure: Callable[[], Tensor]) -> Estimate:
         return Estimate(figure().item(), posterior.error(figure) if posterior else None)
 
-    def dust_share() -> Tensor:
-        light = objective.light()[0]
-        return light.image[0].sum() / light.flux
-
-    diameter = limb = share = Estimate(None, None)
-    for star in [*sky.each(Star), *sky.each(Disc)][:1]:
-        diameter, limb = (
-            estimate(lambda star=star, name=name: getattr(star, name))  # type: ignore[misc]
-            for name in ("diameter_mas", "limb_diameter_mas")
-        )
-        if any(not isinstance(part, Surface) for part in sky.on_pixels):
-            share = estimate(dust_share)
-            if share.error is not None and isinstance(star, Star):
-                share = share._replace(error=math.hypot(share.error, _veiled(objective, star)))
-        elif stages.dropped_environment and stages.detection:
-            share = Estimate(0.0, stages.detection.dust_limit / THRESHOLD)
+    diameter, limb, share = _star_and_dust(stages, estimate)
     is_fitted = settings["stage"] == 2
     has_scale = is_fitted and instrument.log_scale.spread > 0
     offsets = instrument()[2:].detach() - 1 if is_fitted and instrument.log_offsets.spread else []
@@ -99,9 +82,28 @@ def result_of(stages: Stages, settings: dict[str, Any]) -> Result:
     return _with_colour(result, stages, estimate) if isinstance(stages, IntensityStages) else result
 
 
-def _with_colour(
-    result: Result, stages: IntensityStages, estimate: Callable[[Callable[[], Tensor]], Estimate]
-) -> Result:
+def _star_and_dust(stages: Stages, estimate: _Estimator) -> tuple[Estimate, Estimate, Estimate]:
+    """The uniform diameter, the limb's, and the dust's share of the flux."""
+    objective, sky, share = stages.objective, stages.objective.sky, Estimate(None, None)
+    stars: list[Star | Disc] = [*sky.each(Star), *sky.each(Disc)]
+    if not stars:
+        return share, share, share
+
+    def dust_share() -> Tensor:
+        light = objective.light()[0]
+        return light.image[0].sum() / light.flux
+
+    star = stars[0]
+    if any(not isinstance(part, Surface) for part in sky.on_pixels):
+        share = estimate(dust_share)
+        if share.error is not None and isinstance(star, Star):
+            share = share._replace(error=math.hypot(share.error, _veiled(objective, star)))
+    elif stages.dropped_environment and stages.detection:
+        share = Estimate(0.0, stages.detection.dust_limit / THRESHOLD)
+    return estimate(lambda: star.diameter_mas), estimate(lambda: star.limb_diameter_mas), share
+
+
+def _with_colour(result: Result, stages: IntensityStages, estimate: _Estimator) -> Result:
     """With what only a fit of Stokes I finds."""
     objective, sky, observation = stages.objective, stages.objective.sky, result.observation
     result = replace(result, kind=kind_of(sky))
@@ -167,9 +169,7 @@ def _prediction(objective: Objective, image: StokesImage) -> np.ndarray:
     return gains * objective.forward(light.image, light.visibilities).numpy()
 
 
-def _companion(
-    part: Companion, estimate: Callable[[Callable[[], Tensor]], Estimate]
-) -> FoundCompanion:
+def _companion(part: Companion, estimate: _Estimator) -> FoundCompanion:
     return FoundCompanion(
         estimate(lambda: part.place_mas.norm()),
         estimate(lambda: torch.atan2(*part.place_mas).rad2deg() % 360),

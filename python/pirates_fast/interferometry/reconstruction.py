@@ -104,7 +104,14 @@ def reconstruct(
             raise InputError("layers, EWC and schedules are for a network, and this sky has none")
         grid = choose_grid(observation.coverage, False, pixel_mas, size)
         wanted = IntensitySettings(
-            chosen, penalties, start, star_diameter_mas, companions, sweep, steps, size is not None
+            model=chosen,
+            regularisers=penalties,
+            start=start,
+            star_diameter_mas=star_diameter_mas,
+            companions=companions,
+            sweep=sweep,
+            steps=steps,
+            fixed_field=size is not None,
         )
         stages = IntensityStages(observation, wanted, deepcopy(instrument), grid, loss, seed)
         if stage == 1:

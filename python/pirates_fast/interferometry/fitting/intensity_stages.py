@@ -1,4 +1,4 @@
-"""The course of a reconstruction of Stokes I: stars, then images, and a choice by the evidence."""
+"""The stages of a reconstruction of Stokes I: stars, then images, and a choice by the evidence."""
 
 import math
 from collections.abc import Sequence

@@ -1,10 +1,12 @@
 """Trained networks on disk, as safetensors with their recipe inside."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import safe_open
 from safetensors.torch import save
 from torch import Tensor
@@ -71,6 +73,10 @@ def _move_scales(network: dict[str, Tensor]) -> None:
         network[f"scaling.{name}"] = network.pop(name)
 
 
+def _are_finite(tensors: Iterable[Tensor]) -> bool:
+    return bool(torch.cat([tensor.flatten() for tensor in tensors]).isfinite().all())
+
+
 def read_prior(path: Path | str = BUNDLED) -> Prior:
     """Load a prior; by default, the bundled one."""
     with reading(path, "a prior"), safe_open(path, "pt") as file:
@@ -82,7 +88,7 @@ def read_prior(path: Path | str = BUNDLED) -> Prior:
         for key in file.keys():  # noqa: SIM118 (not a dict)
             group, name = key.split("/", 1)
             groups[group][name] = file.get_tensor(key)
-        if not all(weight.isfinite().all() for weight in groups["network"].values()):
+        if not _are_finite(groups["network"].values()):
             raise InputError("has weights that are not finite")
         described = json.loads(metadata["network"])
         kind = {"compact": NetworkSettings, "paper": PaperSettings}[described.pop("kind")]
@@ -94,9 +100,12 @@ def read_prior(path: Path | str = BUNDLED) -> Prior:
         network = build_network(kind(**described))
         network.load_state_dict(groups["network"])
         fisher = groups["fisher"]
-        for name, weight in network.named_parameters() if fisher else ():
-            if fisher[name].shape != weight.shape or not fisher[name].sqrt().isfinite().all():
-                raise InputError("has Fisher information that is damaged")
+        shapes = {name: weight.shape for name, weight in network.named_parameters()}
+        if fisher and not (
+            shapes == {name: tensor.shape for name, tensor in fisher.items()}
+            and _are_finite(tensor.sqrt() for tensor in fisher.values())
+        ):
+            raise InputError("has Fisher information that is damaged")
         return Prior(
             network.eval(), json.loads(metadata["recipe"]), fisher, groups["state"], str(path)
         )

@@ -18,7 +18,12 @@ SHORT = {"steps": 300}
 DEFAULT = {"prior": "bundled"}
 EXPERIMENTS = {
     "exact": {"all layers": {}, "default": DEFAULT},
-    "noise": {"no EWC": {}, "EWC": {"ewc": "auto"}, "default": DEFAULT},
+    "noise": {
+        "no EWC": {},
+        "EWC": {"ewc": 1e10},
+        "automatic EWC": {"ewc": "auto"},
+        "default": DEFAULT,
+    },
     "freezing": {
         "none frozen": SHORT,
         **{f"first {n}": SHORT | {"freeze_first": n} for n in (3, 6)},
@@ -54,9 +59,10 @@ if __name__ == "__main__":
     parser.add_argument("priors", nargs="+", type=Path)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--cases", nargs="+", help="only these rows")
+    parser.add_argument("--scene", default="*", help="only this one")
     options = parser.parse_args()
     cases = EXPERIMENTS[options.experiment]
-    scenes = sorted(Path(os.environ["PIRATES_TEST_DATA"]).glob("scenes/*.fits"))
+    scenes = sorted(Path(os.environ["PIRATES_TEST_DATA"]).glob(f"scenes/{options.scene}.fits"))
     print("| case | polarised: stage 1 | stage 2 | dust: stage 1 | stage 2 | steps | s |")
     for prior in options.priors:
         for case in options.cases or cases:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from ...common.devices import has_fast_bfloat16
 from ...common.probe_file import ProbeSet
+from ...common.profiles import gaussian_matrix
 from ..models.cells import CELLS
 from ..models.dirty_maps import DirtyMaps
 from ..models.network import CompactNetwork
@@ -32,8 +33,7 @@ class CompactObjective(nn.Module):
         super().__init__()
         self.network, self.probes, self.device, axis = network, probes, device, example_axis()
         self.output = OutputLayer(axis, CELLS)
-        blur = (-0.5 * ((axis[:, None] - axis) / _LOSS_BLUR) ** 2).clamp(min=-20).softmax(1)
-        self.register_buffer("blur", blur)
+        self.register_buffer("blur", gaussian_matrix((axis[:, None] - axis) ** 2, _LOSS_BLUR))
         self.register_buffer("faint", torch.tensor(_FAINT))
         self.to(device)
 

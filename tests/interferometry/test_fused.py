@@ -105,6 +105,7 @@ def test_a_whole_fit_dispatches_little_and_its_samples_go_together(scene):
     with Dispatches() as sampled:
         pf.reconstruct(observation, samples=32)
     assert fit.kernels <= 20_000
+    assert fit.scalars <= 100
     assert sampled.kernels < 1.5 * fit.kernels
 
 

@@ -79,7 +79,7 @@ def _are_finite(tensors: Iterable[Tensor]) -> bool:
 
 def read_prior(path: Path | str = BUNDLED) -> Prior:
     """Load a prior; by default, the bundled one."""
-    with reading(path, "a prior"), safe_open(path, "pt") as file:
+    with reading(path, "a prior"), safe_open(path, "np") as file:
         metadata = file.metadata() or {}
         if metadata.get("format") != FORMAT:
             raise InputError("is not a prior; make one with `pirates train`")
@@ -87,7 +87,7 @@ def read_prior(path: Path | str = BUNDLED) -> Prior:
         groups: dict[str, dict[str, Tensor]] = {"network": {}, "fisher": {}, "state": {}}
         for key in file.keys():  # noqa: SIM118 (not a dict)
             group, name = key.split("/", 1)
-            groups[group][name] = file.get_tensor(key)
+            groups[group][name] = torch.from_numpy(file.get_tensor(key))
         if not _are_finite(groups["network"].values()):
             raise InputError("has weights that are not finite")
         described = json.loads(metadata["network"])

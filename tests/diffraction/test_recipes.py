@@ -85,3 +85,17 @@ def test_the_default_can_be_extended():
 def test_refuses_bad_settings(options, message):
     with pytest.raises(pf.InputError, match=message):
         pf.retrieve(MADE.data, **options)
+
+
+def test_a_stop_in_the_first_fit_keeps_the_object_within_a_known_support():
+    made = pf.make_crystal(pf.CrystalSettings(size=24, photons=1e7))
+    truth = np.pad(made.truth, 20)
+    pattern = abs(np.fft.fftshift(np.fft.fft2(truth, (128, 128)))) ** 2
+
+    def stop(now):
+        if now.stage == "MaximumLikelihood" and now.done > 0.8:
+            raise KeyboardInterrupt
+
+    with pytest.raises(pf.Interrupted) as stopped:
+        pf.retrieve(pattern, support=truth != 0, callback=stop)
+    assert pf.object_error(stopped.value.result.object, truth) < 0.1

@@ -31,7 +31,7 @@ def has_bright_rim(data: Measurement) -> bool:
 
 def extended(data: Measurement) -> Measurement:
     """With a margin of unmeasured pixels."""
-    shape = tuple(max(n, 16 * round(_WIDENING * n / 16)) for n in data.shape)
+    shape = tuple(max(n + 8, 16 * round(_WIDENING * n / 16)) for n in data.shape)
 
     def widened(x: Tensor, fill: float) -> Tensor:
         wide = x.new_full(shape, fill)

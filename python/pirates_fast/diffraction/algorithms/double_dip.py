@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
@@ -113,7 +113,7 @@ def _descend(
     for done, now in zip(shares, torch.tensor(schedule, device=data.device), strict=True):
         fading = (1 - done) / _SETTLING
         periodic = steady(*now) if fading >= 1 else advance(fading, *now)
-        state.report(periodic, "DoubleDip", done)
+        replace(state, data=data).report(periodic, "DoubleDip", done)
     return periodic[window] * unit
 
 

@@ -76,11 +76,13 @@ class MaximumLikelihood:
         unbend = None if bend is None else bend.conj().resolve_conj()
         is_cheap_blur = any(data.instrument.variances) and data.counts.numel() <= _MOST_OFTEN
         interval = max(1, steps // _UPDATES // (_OFTEN if self.refit or is_cheap_blur else 1))
+        x = torch.zeros_like(x)
         for step in range(first, steps):
             done = step / steps
             photons = between(self.photons, done)
             if (step - first) % interval == 0:
-                state.report(now, "MaximumLikelihood", done)
+                x[box] = now
+                state.report(x, "MaximumLikelihood", done)
                 level = level_of(power(now).sqrt_())
                 typical = float(level.nanmedian())
                 muting = max(_LEAST_MUTING, self.muting * typical**2 / photons)
@@ -104,7 +106,6 @@ class MaximumLikelihood:
             if self.constraint:
                 now.copy_(self.constraint(now))
                 descent.x.copy_(now if unbend is None else now * unbend)
-        x = torch.zeros_like(x)
         x[box] = now
         return replace(state, data=data, objects=x, support=None)
 

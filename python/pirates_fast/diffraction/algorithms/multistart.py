@@ -55,13 +55,15 @@ class Multistart:
         self._recipes = [own for own in suited if "blur" in unknown or not own.blur]
         if not self._recipes:
             raise InputError("none of the recipes suits this pattern")
-        fits = [fit for own in self._recipes for fit in own.endings]
+        fits = [f for own in self._recipes for one in (own, *own.sequels) for f in one.endings]
         is_resumable = all(hasattr(fit, "resumed") for fit in fits)
         self._data = working_part(whole) if is_resumable else whole
         self._may_extend = is_resumable and not is_large(whole) and whole.support is None
         if self._may_extend and any(map(_is_strained, fits)) and has_bright_rim(whole):
             self._data, self._may_extend = extended(whole), False
-        self._losses: dict[str, float] = {}  # the least of each family, under the present blur
+        self._losses: dict[
+            str, float
+        ] = {}  # the least of each family, until a blur changes the object
         self._continued: set[tuple[int, int]] = set()
         self._distinct: list[Candidate] = []
         self._calibrated: Candidate | None = None
@@ -133,10 +135,12 @@ class Multistart:
         return self._recipes[number % len(self._recipes)]
 
     def _wanted(self, numbers: range) -> list[int]:
-        leading = self.pool[0].loss if self.pool else math.inf
+        lagging = set()
+        if best := next(iter(self.pool), None):
+            lagging = {name for name, loss in self._losses.items() if loss > _FAR_WORSE * best.loss}
+            lagging.discard(self._recipe(best.start[0]).family)
         last = len(self._recipes) - 1
-        losses = ((n, self._losses.get(self._recipe(n).family, 0)) for n in numbers)
-        return [n for n, loss in losses if n >= last or loss <= _FAR_WORSE * leading]
+        return [n for n in numbers if n >= last or self._recipe(n).family not in lagging]
 
     def _schedule(
         self, total: int, seed: int, executor: Executor | None
@@ -161,6 +165,10 @@ class Multistart:
 
     def _take(self, task: Task, outcome: Outcome) -> None:
         candidates, x = outcome()
+        for one in candidates:
+            # An executor returns copies, and instruments are told apart by identity.
+            if isinstance(one.fit, MaximumLikelihood) and not one.fit.refit:
+                one.data = task.data
         self._add(candidates)
         for first in range(PAIR, len(x) if task.recipe.fits else 0, PAIR):
             if self.pool and (self.pool[0].start[0] != task.number or self._is_settled()):

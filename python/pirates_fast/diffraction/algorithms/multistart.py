@@ -20,7 +20,7 @@ from ..measurement import Measurement
 from ..overflow import extended, has_bright_rim
 from ..validation.candidates import Candidate, ranked
 from ..validation.held_out import wins
-from ..validation.verdict import ALIKE, Verdict, judge, nearest_start
+from ..validation.verdict import ALIKE, IN_FOCUS, Verdict, judge, nearest_start
 from .instrument_choice import calibrated
 from .large_patterns import finished, is_large, working_part
 from .maximum_likelihood import MaximumLikelihood
@@ -111,6 +111,8 @@ class Multistart:
         best = self.verdict.best
         is_simplest = best.scatter < _SPOTLESS and self.verdict.excess_r_factor < _EXPLAINED
         is_simplest &= not ("blur" in self._unknown and best.data.instrument.variances)
+        # Light that was lost leaves the focus loose.
+        is_simplest &= not best.data.detector or best.scatter < IN_FOCUS
         family = self._recipe(best.start[0]).family
         turns = [number for number, own in enumerate(self._recipes) if own.family == family][:2]
         is_tried = not self._untried and (self._number >= turns[-1] or not _is_strained(best.fit))

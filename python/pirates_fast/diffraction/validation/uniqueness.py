@@ -1,6 +1,7 @@
 """Signs that a pattern has other solutions, which starts that share a bias would all miss."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -17,7 +18,6 @@ _MOST_SKIRT, _MOST_OUTSIDE = 0.006, 0.02  # of the energy: just outside the supp
 _MOST_AT_EDGE = 0.05  # of the photons in the outer sixteenths, and of the energy where it is steep
 _MOST_LOST = 0.1  # of the light, beyond the detector
 _STEEP = 2.5  # radians a voxel
-_ZOOMS = 1.22, 0.83
 _SEPARABLE, _FLAT = 0.995, 0.9  # of the energy
 
 
@@ -51,14 +51,14 @@ def hidden_speckles(data: Measurement, support: Tensor) -> float:
     return math.pi * radius**2 if len(data.shape) == 2 else 4 / 3 * math.pi * radius**3
 
 
-def refocused(data: Measurement, x: Tensor) -> list[Tensor]:
+def refocused(data: Measurement, x: Tensor, zooms: Sequence[float]) -> list[Tensor]:
     """Objects with the same pattern, made larger or smaller by defocus. Under a curved phase only
     the edge tells them apart, and a soft one may not."""
     axes = tuple(range(x.ndim))
     centred = padded(x[None], data.shape)[0].roll([-(n // 2) for n in x.shape], axes)
     spectrum = torch.fft.fftshift(unitary_fft(centred[None])[0])
     bend = carrier(spectrum, 2)
-    spectra = (torch.fft.ifftshift(spectrum * torch.exp(1j * (f - 1) * bend)) for f in _ZOOMS)
+    spectra = (torch.fft.ifftshift(spectrum * torch.exp(1j * (f - 1) * bend)) for f in zooms)
     return [data.cut(unitary_fft(one[None], inverse=True))[0] for one in spectra]
 
 

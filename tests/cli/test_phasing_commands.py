@@ -31,9 +31,10 @@ def test_simulate_then_phase(command, options):
         assert image["process_1/results/converged"][()]
         assert image["process_1/configuration/masked_pixels"][()] == np.sum(crystal.get("mask", 0))
         assert json.loads(image["process_1/configuration/settings"][()])["seed"] == 2
-        assert abs(phase_ramp(found)).max() < 1e-3
+        assert abs(phase_ramp(found)).max() < 1e-5
         assert image["process_1/results/free_llk_poisson"][()] < 3
     back = pf.read_retrieval("out.cxi")
+    # The R factor leaves out the held-out pixels, which fit worse.
     miss = np.where(back.pattern.mask, 0, np.sqrt(back.model) - np.sqrt(back.pattern.intensity))
     assert np.linalg.norm(miss) / back.pattern.intensity.sum() ** 0.5 == pytest.approx(
         back.r_factor, rel=0.1

@@ -27,13 +27,12 @@ def test_a_flawed_detector_costs_little():
     assert spoilt < 1.5 * clean < 0.06
 
 
-@pytest.mark.parametrize(("background", "sigma"), [(0, 0), (8, 0), (0, 0.6)])
+@pytest.mark.parametrize(("background", "sigma"), [(0, 0), (8, 0), (0, 0.7)])
 def test_background_and_blur_are_modelled_only_where_present(background, sigma):
     mean = gaussian_filter(mean_counts(MADE.truth, (160, 160)), sigma) + background
     result = pf.retrieve(np.random.default_rng(0).poisson(mean))
-    assert result.background == pytest.approx(background, abs=0.5 * background + 2 * sigma)
-    if not background:  # which a blur can mimic
-        assert result.blur == pytest.approx((sigma,) * 2 if sigma else (), abs=0.25)
+    assert result.background == pytest.approx(background, abs=0.25 * background + 2 * sigma)
+    assert result.blur == pytest.approx((sigma,) * 2 if sigma else (), abs=0.15)
     assert pf.object_error(result.object, MADE.truth) < 0.08
 
 

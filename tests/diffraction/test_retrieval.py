@@ -34,6 +34,7 @@ def test_auto(settings, error):
     solved(result, made.truth, error)
     assert result.kind == "crystal"
     assert result.support.sum() == pytest.approx(np.count_nonzero(made.truth), rel=0.02)
+    # The scale is exact only over the fitted pixels, and this sum has the held-out ones too.
     assert result.model[~made.mask].sum() == pytest.approx(made.data.sum(), rel=2e-3)
 
 

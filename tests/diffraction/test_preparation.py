@@ -26,7 +26,7 @@ def in_place(data, **options):
     [{"photons": None}, {}, {"photons": 1e5}, {"dimensions": 3, "size": 24, "photons": 2e5}],
 )
 def test_clean_patterns_lose_nothing(number, settings):
-    """With fewer photons than these, the margins are all but empty, and are rightly cropped."""
+    """At 10⁴ photons, margins with 1 or 2% of them look like a flat background, and are cropped."""
     data = counts(number, **settings)
     pattern = pf.prepare(data)
     assert (pattern.shape, pattern.mask.sum()) == (data.shape, 0)

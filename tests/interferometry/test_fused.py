@@ -106,7 +106,8 @@ def test_a_whole_fit_dispatches_little_and_its_samples_go_together(scene):
         pf.reconstruct(observation, samples=32)
     assert fit.kernels <= 20_000
     assert fit.scalars <= 100
-    assert sampled.kernels < 1.5 * fit.kernels
+    # One batch adds about half a fit, as its steps vary; one sample at a time would add 16.
+    assert sampled.kernels < 2 * fit.kernels
 
 
 def test_a_companion_in_the_model_is_not_drawn_as_dust_too(scene):

@@ -8,18 +8,17 @@ from torch import Tensor
 
 from ..data.observation import INTENSITY_BLOCKS
 from ..models.cells import CELLS
+from ..models.companion import Companion
 from ..models.environment import Environment
 from ..models.sky import AnalyticPart, Setup, Sky
 from ..models.star import Star
-from .detection import THRESHOLD, Detection, ExcessLight
-from .gauss_newton import fit_gauss_newton
+from .detection import MOST_COMPANIONS, THRESHOLD, Detection, ExcessLight
+from .gauss_newton import STAR_ROUNDS, STAR_STEPS, fit_gauss_newton
 from .likelihood import chance_chi2
 from .monitor import Monitor
 from .objective import Objective
 
-_ROUNDS, _STEPS = ((0.015,), (3e-3,), (5e-4, 1e-5)), 100
 _FLOOR = 3e-3  # the least σ_V of the second test: a fit can move a null to suit the noise
-_MOST_COMPANIONS = 2
 _MOST_CELLS = 3 * CELLS // 2  # of the field that is tested
 
 
@@ -38,7 +37,8 @@ class BareStar:
 
     def add_companions(self) -> None:
         """Any that are significant."""
-        for _ in range(0 if self._has_searched else _MOST_COMPANIONS):
+        known = len(list(self.objective.sky.each(Companion)))
+        for _ in range(0 if self._has_searched else MOST_COMPANIONS - known):
             if not (companion := self._excess.companion()):
                 break
             companion.start(self._setup)
@@ -47,8 +47,8 @@ class BareStar:
         self._has_searched = True
 
     def _fit(self) -> None:
-        fit_gauss_newton(self.objective, Monitor(), _STEPS, _ROUNDS)
-        self.objective.fit_noise(_ROUNDS[-1][-1])
+        fit_gauss_newton(self.objective, Monitor(), STAR_STEPS, STAR_ROUNDS)
+        self.objective.fit_noise(STAR_ROUNDS[-1][-1])
         self._excess = excess = ExcessLight(self.objective)
         self.detection = Detection(excess.polarised(), excess.unpolarised(), excess.dust_limit())
 

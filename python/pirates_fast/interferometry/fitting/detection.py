@@ -24,6 +24,8 @@ from .unknowns import Unknowns
 
 THRESHOLD = 3.0  # σ; chance passes it less than 0.3% of the time
 COMPANION_THRESHOLD = 5.0  # σ; the field has some 500 independent places
+MOST_COMPANIONS = 2
+NEAREST = 0.5  # λ/B from the limb; a nearer point passes for the star's own shape
 _SURFACES = 0, 5e-4, 1.5e-3, 4e-3, 0.01, 0.03  # the σ of the star's modes of Q and U that are tried
 _TRIAL_MODES = 144  # random mixtures, in which the best measured ones prevail
 _LENGTH = 1.5  # of the trial field, in cells
@@ -125,7 +127,7 @@ class ExcessLight:
         """The point of light that would help most, if it is significant."""
         responses, data = self._whitened(self._pixels[:, 0].flatten(1))
         norms = responses.norm(dim=0) + 1e-9
-        apart = self._beyond.flatten() > 0.5 / CELL_PER_RESOLUTION
+        apart = self._beyond.flatten() > NEAREST / CELL_PER_RESOLUTION
         scores = data @ responses / norms * apart
         if scores[best := int(scores.argmax())] < COMPANION_THRESHOLD:
             return None

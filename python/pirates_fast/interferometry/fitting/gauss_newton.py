@@ -15,6 +15,8 @@ Rounds = Sequence[Sequence[float]]
 
 ROUNDS: Rounds = (0.015, 0.005), (0.003, 1e-3), (2e-4, 1e-5)
 STEPS = 360
+STAR_ROUNDS: Rounds = (0.015,), (3e-3,), (5e-4, 1e-5)  # for stars without dust
+STAR_STEPS = 100
 _TOLERANCE = 0.03  # in χ²
 
 

@@ -5,7 +5,9 @@ of its vectors is carried back through the observables, and then through the sky
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -64,6 +66,8 @@ class Jacobian:
     residuals: Tensor  # (rows,)
     rows: Tensor  # (rows, unknowns)
     pixels: Tensor | None = None  # (rows, ...): of the response to light added to the environment
+    to_pixels: Callable[[Tensor], Tensor] | None = None
+    """From gradients (k, measurements) of the weighted residuals to those of the pixels."""
 
 
 def jacobian(
@@ -99,7 +103,20 @@ def jacobian(
         found = found or [x.new_empty(count, *x.shape[1:], device=device) for x in parts]
         for whole, part in zip(found, parts, strict=True):
             whole[start : start + size] = part[: count - start]
-    return Jacobian(basis, basis.project(weights * residuals).to(device), *found)
+    held = copy(objective)
+    held.likelihood = copy(likelihood)  # whose noise the fit goes on to change
+    residuals, pixels = (
+        basis.project(weights * residuals).to(device),
+        found[1] if of_pixels else None,
+    )
+    return Jacobian(basis, residuals, found[0], pixels, partial(_to_pixels, held, light, weights))
+
+
+def _to_pixels(objective: Objective, light: Light, weights: Tensor, gradients: Tensor) -> Tensor:
+    chunks = gradients.split(_batch_size(light, len(weights)))
+    return torch.cat(
+        [_observables_transpose(objective, light, weights, len(x))(x)[0] for x in chunks]
+    )
 
 
 def _compressed(residuals: Tensor, rows: Tensor) -> Jacobian:

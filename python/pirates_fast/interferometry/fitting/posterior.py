@@ -19,6 +19,7 @@ from .objective import Objective
 from .unknowns import Unknowns
 
 _PROBES, _MOST_EXACT = 48, 320  # random vectors that stand in for more rows than so many
+_PIXEL_PROBES = 95
 _ROUNDING = {torch.float32: 1e-5, torch.float64: 1e-12}  # room for it, on the diagonal of R Rᵀ
 _MOST_SINGLE = 1e4  # the mean of that diagonal, up to which that room is well under the noise
 
@@ -29,15 +30,16 @@ class Posterior:
     def __init__(self, objective: Objective, unknowns: Unknowns, updates: int = 0) -> None:
         self.objective, self.unknowns = objective, unknowns
         linear = jacobian(objective, unknowns)
-        rows, residuals, self._basis = linear.rows, linear.residuals, linear.basis
-        self._rotation = None
+        rows, self._basis = linear.rows, linear.basis
+        self._data = data = rows @ unknowns.get().to(rows) - linear.residuals
+        self._rotation, self._to_pixels = None, linear.to_pixels
         if rows.shape[1] < len(rows):
             self._rotation, rows = torch.linalg.qr(rows.double())
-            residuals = residuals.double() @ self._rotation
+            data = data.double() @ self._rotation
         elif rows.dtype != torch.float64 and rows.norm() ** 2 > _MOST_SINGLE * len(rows):
             rows = rows.double()
         self.rows, self._spreads = rows.contiguous(), [g.spread for g in unknowns.gaussians]
-        self._learn_spreads(residuals.to(rows), updates)
+        self._learn_spreads(data.to(rows)[None], updates)
         self.follow_spreads()
 
     def follow_spreads(self) -> None:
@@ -68,6 +70,21 @@ class Posterior:
         # As a sum of squares, the variance keeps its precision however small it is.
         return float(torch.cat([gradient - pull @ self.rows, pull], 1).norm())
 
+    def added_light(self) -> tuple[Tensor, Tensor]:
+        """The likeliest flux to add to any one pixel (n, n), with all the unknowns free; and its
+        error, which random vectors give to about a tenth."""
+        assert self._to_pixels
+        rotation, random = self._rotation, torch.Generator().manual_seed(0)
+        probes = torch.randn(_PIXEL_PROBES, len(self._data), generator=random).to(self.rows)
+        given = torch.cat([self._data[None].to(probes), probes])
+        within = given if rotation is None else given @ rotation
+        left = torch.linalg.solve_triangular(self._factor, within, upper=False, left=False)
+        left[0] = solve(self._factor, within[:1])[0]
+        left = left if rotation is None else given + (left - within) @ rotation.T
+        gradients = self._to_pixels(self._basis.spread(left))[:, 0]
+        variances = 1 / (gradients[1:].square().mean(0) + 1e-12)
+        return gradients[0] * variances, variances.sqrt()
+
     def draws(self, count: int, random: torch.Generator) -> Tensor:
         """Departures (count, unknowns) from the best fit."""
         noise, start = (
@@ -86,16 +103,13 @@ class Posterior:
         shares = (seen * fitted).sum(0) / (seen.square().sum(0) + 1e-30)
         return (self._basis.squares() * shares).clamp(0, 1)
 
-    def _learn_spreads(self, residuals: Tensor, updates: int) -> None:
+    def _learn_spreads(self, data: Tensor, updates: int) -> None:
         unknowns, rows = self.unknowns, self.rows
         uncertain = [g for g in unknowns.gaussians if g.freedom < math.inf]
         if not (uncertain and updates):
             return
         members = _membership(unknowns, uncertain).to(rows)
-        data, probes = (
-            (rows @ unknowns.get().to(rows) - residuals)[None],
-            _probes(len(rows)).to(rows),
-        )
+        probes = _probes(len(rows)).to(rows)
         update = likeliest_spreads(uncertain, rows)
         growth = torch.ones_like(members[:, 0])  # of each variance
         for _ in range(updates):

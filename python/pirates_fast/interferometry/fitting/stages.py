@@ -1,5 +1,6 @@
 """The stages of a reconstruction: a first image, a test for dust, the fit, and its errors."""
 
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from copy import deepcopy
 from dataclasses import replace
@@ -10,19 +11,21 @@ import torch
 
 from ...common.progress import Progress
 from ..data.image import StokesImage
-from ..data.observation import Observation
+from ..data.observation import INTENSITY_BLOCKS, Observation
 from ..forward.noise import nominal_errors
 from ..models.companion import Companion
 from ..models.dirty_maps import DirtyMapper
 from ..models.environment import Environment, NetworkPart
 from ..models.grid import Grid
 from ..models.instrument import Instrument
-from ..models.sky import Setup, Sky
+from ..models.sky import AnalyticPart, Setup, Sky
 from ..models.star import Star
+from .amid_dust import Point, fitted_point, likeliest_companion
 from .bare_star import BareStar
+from .binary import fitted_binary
 from .consolidation import Consolidation
 from .descent import Descent
-from .detection import Detection
+from .detection import COMPANION_THRESHOLD, MOST_COMPANIONS, Detection
 from .ensemble import Ensemble, fit_ensemble, polarised_significance
 from .gauss_newton import ROUNDS, STEPS, descend_from, fit_gauss_newton
 from .handedness import convention_warning
@@ -77,7 +80,10 @@ class Stages:
         self.objective = Objective(observation, errors, sky, instrument, grid, loss=loss)
         self._take_networks_radius()
         # Dirty maps are a least-squares fit, so they must not see wild points. Stage 2 does.
-        if self._has_trained_network and (setup := self._corrected()).errors.isinf().any():
+        if (
+            self._has_trained_network
+            and (setup := self._corrected(self.objective)).errors.isinf().any()
+        ):
             tame = self.setup.errors.where(setup.errors.isfinite(), np.inf)
             for environment in sky.each(Environment):
                 environment.start(replace(self.setup, errors=tame))
@@ -91,6 +97,7 @@ class Stages:
     def forget(self) -> None:
         """Whatever stage 2 has found."""
         self.detection: Detection | None = None
+        self.doubtful: Point | None = None  # drawn as dust, though it may be a companion
         self.posterior: Posterior | None = None
         self.ensemble: Ensemble | None = None
         self.significance: np.ndarray | None = None
@@ -107,25 +114,28 @@ class Stages:
         return StokesImage(cube, grid.pixel_mas, observation.target, on_sky=on_sky)
 
     def fit(self, progress: Progress, callback: Callback | None, search: bool) -> None:
-        """Stage 2. With `search`, a star that has no dust may gain companions."""
+        """Stage 2. With `search`, the star may gain companions."""
         sky, coverage = self.objective.sky, self.objective.observation.coverage
         steps = STEPS if self.stage2.steps is None else self.stage2.steps
         steps = self.schedule.steps if self.schedule else steps
         self.monitor = Monitor(progress, steps, callback, self.image)
         if not (any(sky.each(Star)) or (coverage.polarised and "vis2" in coverage.blocks)):
-            self._fit_whole(steps)
+            self._fit_whole(steps, search=False)
             return
+        may_be_binary = search and any(sky.each(Environment))
+        if may_be_binary and (binary := fitted_binary(self.objective, self.setup)):
+            self.objective = self._restarted(binary, list(binary.sky.each(AnalyticPart)))
         self.detection = self._fit_and_test(
             bare := BareStar(self.objective, self.setup), steps, search
         )
         if not self.detection.detected:
             self.warning = None
         if not (sky.on_pixels and self.detection.demands_light):
-            self.objective, self._curvature = bare.objective, None
+            self.objective, self._curvature, self.doubtful = bare.objective, None, None
             self.dropped_environment = bool(sky.on_pixels)
             self.monitor(bare.objective, bare.objective.chi2())
         elif coverage.polarised and not self.detection.detected:
-            sky.polarised = False
+            self.objective.sky.polarised = False
             self._curvature = fit_gauss_newton(
                 self.objective, self.monitor, steps // 3, ROUNDS[-1:]
             )
@@ -138,38 +148,75 @@ class Stages:
         self.detection = bare.detection
         if not has_dust or bare.explains_data:
             return bare.detection
-        self._fit_whole(steps)
+        self._fit_whole(steps, search)
         detection = replace(bare.detection, polarised=bare.retest(self.objective))
         if search and not detection.detected:
             bare.add_companions()
         return replace(bare.detection, polarised=detection.polarised)
 
-    def _fit_whole(self, steps: int) -> None:
-        objective, monitor = self.objective, self.monitor
+    def _fit_whole(self, steps: int, search: bool) -> None:
         if self.schedule:
-            self._descend(monitor)
+            self._descend(self.monitor)
         elif self._has_trained_network:
-            self._fit_last_layer(steps // (2 + _MOST_LAST_ROUNDS))
+            steps //= 2 + _MOST_LAST_ROUNDS
+            self._curvature = self._fit_last_layer(self.objective, steps)
+            coverage = self.objective.observation.coverage
+            if search and steps and coverage.within(INTENSITY_BLOCKS).any():
+                self._add_companions(steps)
         else:
-            self._curvature = fit_gauss_newton(objective, monitor, steps)
+            self._curvature = fit_gauss_newton(self.objective, self.monitor, steps)
 
-    def _fit_last_layer(self, steps: int) -> None:
+    def _fit_last_layer(self, objective: Objective, steps: int) -> Posterior:
         """With so many steps to a round. The first calibrates the data, which the network then
         sees again. The last is repeated while its curvature is too stale for it to converge."""
-        objective, monitor = self.objective, self.monitor
-        first = fit_gauss_newton(objective, monitor, steps, ROUNDS[:1], updates=1)
-        corrected = self._corrected()
+        monitor = self.monitor
+        posterior = fit_gauss_newton(objective, monitor, steps, ROUNDS[:1], updates=1)
+        corrected = self._corrected(objective)
         for environment in objective.sky.each(Environment):
             environment.see(corrected)
             environment.to(objective.grid.device)
         objective.fit_noise(_SECOND_FLOOR)
-        descend_from(first, monitor, steps // 2)
-        del first  # a Jacobian is the largest thing in memory
+        descend_from(posterior, monitor, steps // 2)
         for updates in 5, *[2] * (_MOST_LAST_ROUNDS - 1):
-            self._curvature, limit = None, monitor.steps + steps
-            self._curvature = fit_gauss_newton(objective, monitor, steps, _LAST_ROUND, updates)
+            del posterior  # a Jacobian is the largest thing in memory
+            limit = monitor.steps + steps
+            posterior = fit_gauss_newton(objective, monitor, steps, _LAST_ROUND, updates)
             if monitor.steps < limit:
                 break
+        return posterior
+
+    def _add_companions(self, steps: int) -> None:
+        """While the residuals suggest a point, fit again with it; keep it if it is no clump."""
+        assert self._curvature
+        for companion in list(self.objective.sky.each(Companion)):
+            if not self._stands_out(fitted_point(self._curvature, companion)):
+                others = [x for x in self.objective.sky.each(AnalyticPart) if x is not companion]
+                self.objective = self._restarted(self.objective, others)
+                self._curvature = self._fit_last_layer(self.objective, steps)
+        while len(stars := list(self.objective.sky.each(AnalyticPart))) <= MOST_COMPANIONS:
+            if not (new := likeliest_companion(self._curvature)):
+                break
+            new.start(self.setup)
+            trial = self._restarted(self.objective, [*deepcopy(stars), new])
+            posterior = self._fit_last_layer(trial, steps)
+            if not self._stands_out(fitted_point(posterior, new)):
+                break
+            self.objective, self._curvature = trial, posterior
+
+    def _stands_out(self, point: Point) -> bool:
+        if point.over_dust < COMPANION_THRESHOLD <= point.over_noise:
+            self.doubtful = point
+        return point.over_dust >= COMPANION_THRESHOLD
+
+    def _restarted(self, fit: Objective, stars: Sequence[AnalyticPart]) -> Objective:
+        """With that fit's instrument, and dust from the data less the companions."""
+        objective = fit.with_sky(Sky(*stars, *deepcopy(self.objective.sky.on_pixels)))
+        objective.regularisers = self.objective.regularisers
+        corrected = self._corrected(objective if fit.sky.on_pixels else fit)
+        for environment in objective.sky.each(Environment):
+            environment.start(corrected)
+            environment.to(objective.grid.device)
+        return objective
 
     def add_errors(self, samples: int, executor: Executor | None, progress: Progress) -> None:
         objective, sky = self.objective, self.objective.sky
@@ -219,9 +266,9 @@ class Stages:
                 star.resize(environment.star_diameter_mas)
 
     @torch.no_grad()
-    def _corrected(self) -> Setup:
+    def _corrected(self, objective: Objective) -> Setup:
         """The data, less what the present fit puts down to instrument, companions or outliers."""
-        objective, likelihood = self.objective, self.objective.likelihood
+        likelihood = objective.likelihood
         objective.fit_noise(ROUNDS[0][0])
         light = objective.present_light()
         objective.soften(ROUNDS[0][0])

@@ -119,6 +119,11 @@ def disc_visibility(cycles_per_radius: Tensor) -> Tensor:
     return 2 * torch.special.bessel_j1(x) / x
 
 
+def rough_weights(vis2: Tensor, errors: Tensor) -> Tensor:
+    """One over the variance of V² about a model that lacks the dust's structure."""
+    return 1 / (errors**2 + (2 * _DUST_VISIBILITY) ** 2 * vis2.abs().clamp(min=1e-3))
+
+
 class _StarGrid:
     """Discs of many radii in halos, at each fringe's `frequency`. Those `measured` have a V²."""
 
@@ -136,7 +141,7 @@ class _StarGrid:
         """Posterior means of the radius, the halo's flux and each fringe's V; and the variance that
         the radius gives V."""
         radii, shares, discs, halos = self._radii, self._shares, self._discs, self._halos
-        weight = 1 / (errors**2 + (2 * _DUST_VISIBILITY) ** 2 * vis2.abs().clamp(min=1e-3)).double()
+        weight = rough_weights(vis2, errors).double()
         cost = self._sums(weight, 4) - 2 * self._sums(weight * vis2, 2) + 8 * shares[:, None]
         prior = (
             ((radii / known_radius[:, None].clamp(0.02, 14)).log() / 0.03).square().nan_to_num(0)

@@ -41,7 +41,8 @@ class Star(AnalyticPart):
         super().__init__()
         self.given_mas = in_unit(diameter_mas, "mas", "the star's diameter")
 
-    def start(self, setup: Setup) -> None:
+    def start(self, setup: Setup, first_mas: float | None = None) -> None:
+        """From this diameter, or else that of a single star's V²."""
         grid, coverage = setup.grid, setup.observation.coverage
         if self.given_mas is not None:
             field = grid.size * grid.pixel_mas
@@ -52,7 +53,7 @@ class Star(AnalyticPart):
                 "or add OIFITS data"
             )
             raise InputError("; ".join([*setup.observation.notes, problem]))
-        first = 2 * grid.cell_mas * float(setup.dirty.star_radius)
+        first = first_mas or 2 * grid.cell_mas * float(setup.dirty.star_radius)
         if self.given_mas is None:
             self.size = Gaussian((), math.log(first), _FREE_SIZE)
         else:

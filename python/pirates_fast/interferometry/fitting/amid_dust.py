@@ -1,0 +1,96 @@
+"""Whether a point of light stands out from the dust.
+
+A network draws a companion as a clump, which is too wide and too polarised. What that leaves in the
+residuals shows where to try a point. Real dust also has clumps that the network cannot draw, in
+proportion to its brightness, so a point must stand above those as well as above the noise.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..models.companion import Companion
+from ..models.star import Star
+from .detection import NEAREST
+from .objective import Objective
+from .posterior import Posterior
+
+_USUAL_RATIO = 0.01  # the scale of the prior on a companion's flux
+_WORTH_A_FIT = 15.0  # 2 ln evidence; the clump that stands in for a point hides most of it
+_STRAY = 0.002  # σ of the share of the dust's light that a fit may misplace, anywhere
+_APERTURE = 0.25  # λ/B: the σ of the Gaussian within which dust counts as being at a place
+_CLUMPS = 2500  # dust is taken to be as uneven as so many equal clumps, placed at random
+
+
+class Point(NamedTuple):
+    """Fluxes are in units of the star's."""
+
+    east_mas: float
+    north_mas: float
+    ratio: float
+    error: float  # from the noise, with the dust free to change
+    clumps: float  # σ of the dust's own
+
+    @property
+    def over_noise(self) -> float:
+        return self.ratio / self.error
+
+    @property
+    def over_dust(self) -> float:
+        return self.ratio / math.hypot(self.error, self.clumps)
+
+    @property
+    def caveat(self) -> str:
+        east, north = self.east_mas, self.north_mas
+        return (
+            f"a compact source with {100 * self.ratio:.2g}% of the star's flux, at "
+            f"{math.hypot(east, north):.3g} mas and {math.degrees(math.atan2(east, north)) % 360:.0f} deg, "
+            "is drawn as dust; these data cannot tell a clump there from a companion"
+        )
+
+
+def likeliest_companion(posterior: Posterior) -> Companion | None:
+    """The one with the most evidence, to first order, if that is worth a fit."""
+    objective, grid = posterior.objective, posterior.objective.fit_grid
+    ratios, errors = posterior.added_light()
+    places = torch.stack(torch.broadcast_tensors(grid.east, grid.north), -1)
+    errors = errors.hypot(errors.new_tensor(_stray(objective)))
+    evidence = (ratios / errors) ** 2 + 2 * (errors / _USUAL_RATIO).clamp(max=1).log()
+    evidence = evidence.where((ratios > 0) & _is_apart(objective, places), 0)
+    best = divmod(int(evidence.argmax()), grid.size)
+    if evidence[best] < _WORTH_A_FIT:
+        return None
+    east, north = places[best].tolist()
+    return Companion(east, north, min(ratios[best].item(), 1))
+
+
+def fitted_point(posterior: Posterior, companion: Companion) -> Point:
+    """One of that fit's companions."""
+    objective, (east, north) = posterior.objective, companion.place_mas.tolist()
+    error = math.hypot(posterior.error(lambda: companion.ratio), _stray(objective))
+    return Point(east, north, companion.ratio.item(), error, _clumps(objective, east, north))
+
+
+@torch.no_grad()
+def _is_apart(objective: Objective, places: Tensor) -> Tensor:
+    """From the star's limb, and from its companions."""
+    sky, nearest = objective.sky, NEAREST * objective.observation.coverage.resolution_mas
+    is_apart = places.norm(dim=-1) > next(sky.each(Star)).limb_diameter_mas / 2 + nearest
+    for companion in sky.each(Companion):
+        is_apart &= (places - companion.place_mas).norm(dim=-1) > nearest
+    return is_apart
+
+
+def _stray(objective: Objective) -> float:
+    return _STRAY * float(objective.present_light().image[0].sum())
+
+
+def _clumps(objective: Objective, east_mas: float, north_mas: float) -> float:
+    """The shot noise of the dust's clumps there."""
+    grid, width = objective.fit_grid, _APERTURE * objective.observation.coverage.resolution_mas
+    squares = ((grid.east - east_mas) ** 2 + (grid.north - north_mas) ** 2) / width**2
+    dust = objective.present_light().image[0]
+    near = ((-0.5 * squares).clamp(min=-30).exp() * dust).sum()
+    return math.sqrt(near * dust.sum() / _CLUMPS)

@@ -18,15 +18,16 @@ from .fitting.objective import Objective, near_null
 from .fitting.stages import Stages
 from .fitting.structure import residual_structure
 from .forward.simulate import exact_values
-from .models.companion import Companion
+from .models.companion import Companion, CompanionDisc
 from .models.disc import Background, Disc
 from .models.free_image import FreeImage
-from .models.sky import AnalyticPart
+from .models.sky import AnalyticPart, Sky
 from .models.star import Star
 from .models.surface import Surface
 from .result import Component, Estimate, FoundCompanion, Result
 
 _Estimator = Callable[[Callable[[], Tensor]], Estimate]
+_RESOLVED = 0.5  # λ/B across, at which a disc has lost a quarter of its visibility
 _VEIL = 0.5  # the relative error of the dust in front of the star, which passes for the star
 
 
@@ -136,6 +137,7 @@ def _with_colour(result: Result, stages: IntensityStages, estimate: _Estimator) 
     found = residual_structure(observation, result.model, objective.likelihood.sigma.numpy())
     if found and not found.is_gross:
         observation = observation.noting(f"slightly, {found.description}")
+    observation = observation.noting(*_resolved(sky, observation.coverage.resolution_mas))
     return replace(
         result,
         observation=observation,
@@ -147,6 +149,16 @@ def _with_colour(result: Result, stages: IntensityStages, estimate: _Estimator) 
         evidence=stages.costs,
         weights=stages.weights,
     )
+
+
+@torch.no_grad()
+def _resolved(sky: Sky, resolution_mas: float) -> list[str]:
+    return [
+        f"the companion at {part.place_mas.norm():.3g} mas is resolved, {diameter:.2g} mas across; "
+        "it may be a cloud, or a part of one, and not a star"
+        for part in sky.each(CompanionDisc)
+        if (diameter := part.size().exp()) > _RESOLVED * resolution_mas
+    ]
 
 
 @torch.no_grad()

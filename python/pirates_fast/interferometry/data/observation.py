@@ -153,6 +153,10 @@ class Coverage:
         shortest = float(self.column("wavelength").min())
         return shortest / self.aperture / MAS if self.aperture else np.inf
 
+    @property
+    def has_stokes_i(self) -> bool:
+        return any(name in self.blocks for name in INTENSITY_BLOCKS)
+
     def sample(self, rows: int = 2500) -> np.ndarray:
         """A fixed random choice of at most `rows` of each block: enough for a rough image."""
         orders = (np.random.default_rng(0).permutation(len(s)) for s in self.blocks.values())

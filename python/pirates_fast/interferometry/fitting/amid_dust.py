@@ -44,9 +44,10 @@ class Point(NamedTuple):
     @property
     def caveat(self) -> str:
         east, north = self.east_mas, self.north_mas
+        angle = math.degrees(math.atan2(east, north)) % 360
         return (
             f"a compact source with {100 * self.ratio:.2g}% of the star's flux, at "
-            f"{math.hypot(east, north):.3g} mas and {math.degrees(math.atan2(east, north)) % 360:.0f} deg, "
+            f"{math.hypot(east, north):.3g} mas and {angle:.0f} deg, "
             "is drawn as dust; these data cannot tell a clump there from a companion"
         )
 

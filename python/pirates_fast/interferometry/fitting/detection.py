@@ -13,7 +13,6 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..data.observation import INTENSITY_BLOCKS
 from ..models.cells import CELL_PER_RESOLUTION, polar_maps
 from ..models.companion import Companion
 from ..models.fields import cosine_modes
@@ -110,7 +109,7 @@ class ExcessLight:
 
     def unpolarised(self) -> float | None:
         """The same of Stokes I."""
-        if not self._objective.observation.coverage.within(INTENSITY_BLOCKS).any():
+        if not self._objective.observation.coverage.has_stokes_i:
             return None
         return self._significance(self._round_trial(self._pixels[:, 0]), [self._spread])
 

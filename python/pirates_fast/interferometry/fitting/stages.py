@@ -11,7 +11,7 @@ import torch
 
 from ...common.progress import Progress
 from ..data.image import StokesImage
-from ..data.observation import INTENSITY_BLOCKS, Observation
+from ..data.observation import Observation
 from ..forward.noise import nominal_errors
 from ..models.companion import Companion
 from ..models.dirty_maps import DirtyMapper
@@ -122,6 +122,8 @@ class Stages:
         if not (any(sky.each(Star)) or (coverage.polarised and "vis2" in coverage.blocks)):
             self._fit_whole(steps, search=False)
             return
+        # Differentials see an unpolarised point only through whatever is polarised, and its nulls.
+        search = search and coverage.has_stokes_i
         may_be_binary = search and any(sky.each(Environment))
         if may_be_binary and (binary := fitted_binary(self.objective, self.setup)):
             self.objective = self._restarted(binary, list(binary.sky.each(AnalyticPart)))
@@ -160,8 +162,7 @@ class Stages:
         elif self._has_trained_network:
             steps //= 2 + _MOST_LAST_ROUNDS
             self._curvature = self._fit_last_layer(self.objective, steps)
-            coverage = self.objective.observation.coverage
-            if search and steps and coverage.within(INTENSITY_BLOCKS).any():
+            if search and steps:
                 self._add_companions(steps)
         else:
             self._curvature = fit_gauss_newton(self.objective, self.monitor, steps)

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import chdtr
+import torch
 
 from ..common.errors import INTERRUPTED
 from .data.beam import Beam, beam_of
@@ -196,7 +196,8 @@ class Result:
     def overfitted(self) -> bool:
         """Whether the fit is far closer than the errors allow."""
         count, chi2 = self.counts.sum(), self.chi2_away_from_nulls
-        is_low = chi2 < _LOW_CHI2 and chdtr(count, count * chi2) < _LOW_CHANCE
+        chance = torch.special.gammainc(*torch.tensor([count / 2, count * chi2 / 2]))
+        is_low = chi2 < _LOW_CHI2 and chance < _LOW_CHANCE
         return bool(is_low) and self.observation.errors is not None
 
     @property

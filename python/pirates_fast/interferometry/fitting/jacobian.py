@@ -89,7 +89,7 @@ def jacobian(
         columns = weights * _of_stars(objective, op, light, unknowns.get().to(op.device))
         return _compressed((weights * residuals).to(device), columns.T.to(device))
     width = max(sum(unknowns.sizes), len(weights), bool(of_pixels) * light.image.numel())
-    if likelihood.closures.design.shape[1] <= min(_MOST_EXACT, most := _MOST_ENTRIES // width):
+    if likelihood.closures.design.width <= min(_MOST_EXACT, most := _MOST_ENTRIES // width):
         basis = _closure_basis(objective, weights, device)
     else:
         basis = _random_basis(objective, light, weights, min(_RANDOM_ROWS, most), device)

@@ -7,6 +7,7 @@ is (1 + RᵀR)⁻¹ = 1 − Rᵀ M⁻¹ R, where M = 1 + R Rᵀ is only as large
 import math
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import accumulate
 
 import numpy as np
 import torch
@@ -19,6 +20,7 @@ from .objective import Objective
 from .unknowns import Unknowns
 
 _PROBES, _MOST_EXACT = 48, 320  # random vectors that stand in for more rows than so many
+_FEW_UPDATES, _LONG_RUN = 1, 64  # beyond so many, it pays to keep the product of so many columns
 _PIXEL_PROBES = 95
 _ROUNDING = {torch.float32: 1e-5, torch.float64: 1e-12}  # room for it, on the diagonal of R Rᵀ
 _MOST_SINGLE = 1e4  # the mean of that diagonal, up to which that room is well under the noise
@@ -112,8 +114,9 @@ class Posterior:
         probes = _probes(len(rows)).to(rows)
         update = likeliest_spreads(uncertain, rows)
         growth = torch.ones_like(members[:, 0])  # of each variance
+        gram = _weighted_gram(rows, unknowns.sizes if updates > _FEW_UPDATES else ())
         for _ in range(updates):
-            factor = factorised(lower_gram(rows, 1 + (growth - 1) @ members))
+            factor = factorised(gram(1 + (growth - 1) @ members))
             white = torch.cat(
                 [torch.linalg.solve_triangular(factor.T, data, upper=True, left=False), probes]
             )
@@ -135,6 +138,28 @@ def solve(factor: Tensor, vectors: Tensor) -> Tensor:
     """Rows (k, n), times the inverse of the matrix that has this Cholesky factor."""
     half = torch.linalg.solve_triangular(factor, vectors.T, upper=False)
     return torch.linalg.solve_triangular(factor.T, half, upper=True).T
+
+
+def _weighted_gram(rows: Tensor, sizes: Sequence[int]) -> Callable[[Tensor], Tensor]:
+    """`lower_gram` as a function of weights, which are equal within runs of columns of these sizes.
+    The long runs' products are kept."""
+    kept, is_other = {}, torch.ones(rows.shape[1], dtype=torch.bool)
+    for end, size in zip(accumulate(sizes), sizes, strict=True):
+        if size >= _LONG_RUN:
+            kept[end - size], is_other[end - size : end] = (
+                lower_gram(rows[:, end - size : end]),
+                False,
+            )
+    index = is_other.nonzero()[:, 0].to(rows.device)
+    others = rows.index_select(1, index) if kept else rows
+
+    def gram(weights: Tensor) -> Tensor:
+        total = lower_gram(others, weights[index])
+        for start, product in kept.items():
+            total.addcmul_(product, weights[start])
+        return total
+
+    return gram
 
 
 def _membership(unknowns: Unknowns, gaussians: Sequence[Gaussian]) -> Tensor:

@@ -10,7 +10,6 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array
 from torch import Tensor
 
 from ...ops.fringes import Fringes
@@ -20,36 +19,57 @@ _PROBES = 4
 _ITERATIONS, _CONVERGED = 50, 1e-5  # of a least-squares fit; the share that a step adds to it
 
 
+class Design:
+    """Each measurement as a signed sum of a few terms. Importing SciPy's sparse matrices would take
+    longer than all that a fit does with this one."""
+
+    def __init__(self, terms: np.ndarray, signs: np.ndarray) -> None:
+        """Both are (legs, measurements). A sign of 0 marks a leg that is not used."""
+        used, self._columns = signs != 0, np.zeros(terms.shape, int)
+        labels, self._columns[used] = np.unique(terms[used], return_inverse=True)
+        self._signs, self.width = signs.astype(float), len(labels)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Design":
+        """Those measurements, with only the terms that they use."""
+        return Design(self._columns[:, rows], self._signs[:, rows])
+
+    def times(self, terms: np.ndarray) -> np.ndarray:
+        return (self._signs * terms[self._columns]).sum(0)
+
+    def transpose_times(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self._columns.ravel(), (self._signs * values).ravel(), self.width)
+
+    def dense(self) -> np.ndarray:
+        """(terms, measurements)."""
+        matrix = np.zeros((self.width, count := self._signs.shape[1]), np.float32)
+        np.add.at(matrix, (self._columns, np.arange(count)), self._signs)
+        return matrix
+
+
 class Closures:
     """Which of the fringes' powers and phases each measurement sums."""
 
     def __init__(self, fringes: Fringes, blocks: Iterable[slice]) -> None:
-        count, outputs = len(fringes.point), fringes.terms.shape[1]
-        used = fringes.terms < 3 * count
-        rows = np.broadcast_to(np.arange(outputs), used.shape)[used]
-        terms = (fringes.legs + count * fringes.is_phase)[used]
-        columns = np.unique(terms, return_inverse=True)[1]
-        self.design = csr_array((fringes.signs[used], (rows, columns)))  # (measurements, terms)
+        count = len(fringes.point)
+        signs = fringes.signs * (fringes.terms < 3 * count)
+        self.design = Design(fringes.legs + count * fringes.is_phase, signs)
         self._blocks = list(blocks)
 
     @cached_property
     def independent(self) -> list[Tensor]:
         """For each block, dense columns (k, its measurements) of the design that span it."""
         found = []
-        for design in (self.design[block] for block in self._blocks):
-            columns = design[:, np.unique(design.indices)].T
-            gram = (columns @ columns.T).toarray() + 1e-9 * np.eye(columns.shape[0])
-            is_new = np.linalg.cholesky(gram).diagonal() > 0.01
-            found.append(torch.from_numpy(columns.toarray()[is_new].astype(np.float32)))
+        for columns in (self.design[block].dense() for block in self._blocks):
+            gram = columns @ columns.T + 1e-9 * np.eye(len(columns))
+            found.append(torch.from_numpy(columns[np.linalg.cholesky(gram).diagonal() > 0.01]))
         return found
 
 
 class Triangles:
     """One block's phases."""
 
-    def __init__(self, design: csr_array, rows: np.ndarray) -> None:
+    def __init__(self, design: Design, rows: np.ndarray) -> None:
         self.rows, self._design = rows, design[rows]
-        self._transpose = self._design.T.tocsr()
         white = np.random.default_rng(0).choice([-1.0, 1.0], (_PROBES, len(rows)))
         self.rank = np.mean([self._closing_power(probe, np.ones(len(rows))) for probe in white])
 
@@ -63,12 +83,12 @@ class Triangles:
 
     def _closing_power(self, phases: np.ndarray, weights: np.ndarray) -> float:
         """The power of their least-squares fit by the weighted design, by conjugate gradients."""
-        left, direction, norm, power = phases, np.zeros(self._design.shape[1]), np.inf, 0.0
+        left, direction, norm, power = phases, np.zeros(self._design.width), np.inf, 0.0
         for _ in range(_ITERATIONS):
-            pull = self._transpose @ (weights * left)
+            pull = self._design.transpose_times(weights * left)
             previous, norm = norm, pull @ pull
             direction = pull + norm / previous * direction
-            change = weights * (self._design @ direction)
+            change = weights * self._design.times(direction)
             step = norm / (change @ change + 1e-300)
             left, power = left - step * change, power + step * norm
             if not step * norm > _CONVERGED * power:

@@ -1,13 +1,16 @@
 """Making correlated residuals independent."""
 
 from collections import defaultdict
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor
 
 from ...common.errors import require_range
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _LEAST_VARIANCE = 0.05  # of any combination of errors, over that if they were independent
 _LARGEST_GROUP, _MOST_ENTRIES = 10_000, 200_000_000
@@ -20,7 +23,7 @@ class Whitening:
     errors is therefore trusted to be much smaller than independent ones would give.
     """
 
-    def __init__(self, correlation: sparse.csr_array, device: torch.device) -> None:
+    def __init__(self, correlation: "csr_array", device: torch.device) -> None:
         from scipy.sparse.csgraph import connected_components
 
         labels = connected_components(correlation != 0, directed=False)[1]

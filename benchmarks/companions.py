@@ -6,6 +6,7 @@ Each scene is seen once for each flux, at the paper's noise and at on-sky noise 
 """
 
 import argparse
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -32,14 +33,15 @@ def place_of(found):
 
 
 def trial(scene, share, flux, seed):
-    """Whether it is found, or doubted; false ones; the flux's miss; and the polarised error."""
+    """Whether it is found; false ones; the stated limit; the flux's miss; the polarised error."""
     truth, place = with_companion(scene, flux, np.random.default_rng([31, seed]))
     result = solve(truth, seed, noise=NOISES[seed % 2])
     true = [x for x in result.companions if flux and abs(place_of(x) - place) < 5]
     miss = abs(true[0].ratio.value * (1 - share) / flux - 1) if true else np.nan
-    doubted = any("from a companion" in note for note in result.notes)
+    limit = re.search(r"companion with under (.*?)%", " ".join(result.notes))
+    limit = float(limit[1]) / 100 if limit else np.nan
     error = pf.evaluate(result.image, truth).polarised_error
-    return bool(true), doubted, len(result.companions) - len(true), miss, error
+    return bool(true), len(result.companions) - len(true), limit, miss, error
 
 
 if __name__ == "__main__":
@@ -51,13 +53,15 @@ if __name__ == "__main__":
     options.folder.mkdir(parents=True, exist_ok=True)
     scenes = [own_scene(k, options.folder) for k in range(options.own)]
     scenes += [radmc_scene(k, options.folder) for k in range(6)]
-    print("| flux | fits | found | doubted | false | flux's miss | polarised error |")
+    print("| flux | fits | found | false | missed above limit | limit | miss | polarised error |")
     for row, flux in enumerate(FLUXES):
         seeds = options.seed + row * (len(scenes) | 1) + np.arange(len(scenes))
         runs = [trial(*scene, flux, int(seed)) for scene, seed in zip(scenes, seeds, strict=True)]
-        *counts, misses, errors = np.array(runs, float).T
-        miss = np.ma.median(np.ma.masked_invalid(misses))
-        counts = " | ".join(f"{x.sum():.0f}" for x in counts)
+        found, false, limits, misses, errors = np.array(runs, float).T
+        above = np.count_nonzero((found == 0) & (limits < flux))
+        miss = np.nanmedian(misses) if found.any() else np.nan
         print(
-            f"| {flux} | {len(runs)} | {counts} | {miss:.2} | {np.median(errors):.3f} |", flush=True
+            f"| {flux} | {len(runs)} | {found.sum():.0f} | {false.sum():.0f} | {above} "
+            f"| {np.nanmedian(limits):.4f} | {miss:.3f} | {np.median(errors):.3f} |",
+            flush=True,
         )

@@ -40,6 +40,11 @@ def test_a_companion_is_not_counted_as_dust(scene, single, flux):
     assert result.star_diameter_mas == pytest.approx(22, rel=0.05)
 
 
+def test_the_result_says_what_could_hide(single):
+    (note,) = (note for note in single.notes if "could pass for dust" in note)
+    assert 0.1 < float(note.split()[4].rstrip("%")) < 2  # since one of 2% is found
+
+
 def test_a_polarised_clump_is_no_companion(scene):
     assert not fitted(scene, 0.02, polarisation=0.4, blur=1).companions
 
@@ -51,9 +56,9 @@ def test_a_point_that_may_be_a_clump_is_drawn_as_dust_and_noted(scene, monkeypat
     assert any("and 326 deg, is drawn as dust" in note for note in result.notes)
 
 
-@pytest.mark.parametrize(("number", "count"), [(488, 1), (417, 0)])
+@pytest.mark.parametrize(("number", "count"), [(488, 1), (417, 0), (554, 0)])
 def test_stars_without_dust(number, count):
-    """A companion that moves the star's nulls; and a polarised spot, without Stokes I."""
+    """A companion that moves the star's nulls; a polarised spot, without Stokes I; an ellipse."""
     seen, diameter = bare_stars.observed(number)
     result = pf.reconstruct(seen, star_diameter_mas=diameter)
     assert (len(result.companions), result.dust_share) == (count, 0)

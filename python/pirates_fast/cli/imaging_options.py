@@ -107,6 +107,7 @@ def add_reconstruct(parser: argparse.ArgumentParser) -> None:
         "`pirates train` (default: bundled if the data are polarimetric, else none)",
     )
     add("--star-diameter", type=values.mas, help="such as 24mas; needed if the data have no V²")
+    add("--no-companions", dest="companions", action="store_false", help="do not search for any")
     add("--samples", type=int, help="fit an ensemble of so many, such as 32, for error maps")
     add_device(parser)
     add_scheduler(parser)
@@ -121,7 +122,6 @@ def _add_stokes_i(parser: argparse.ArgumentParser) -> None:
         choices=("auto", "stars", "surface", "image", "environment"),
         help="stars, one with spots, a free image, or a star in one (default: by the evidence)",
     )
-    add("--no-companions", dest="companions", action="store_false", help="do not search for any")
     add(
         "--regulariser",
         type=values.several(_regulariser),

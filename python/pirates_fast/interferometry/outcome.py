@@ -48,7 +48,7 @@ def result_of(stages: Stages, settings: dict[str, Any]) -> Result:
     seen = objective.fit_grid if isinstance(stages, IntensityStages) else grid
     notes = field_caveats(coverage, seen.size * seen.pixel_mas) + data_caveats(coverage)
     notes += ["bandwidth smearing is modelled"] * objective.forward.smeared
-    notes += [stages.doubtful.caveat] if stages.doubtful else []
+    notes += stages.caveats
     image, light = stages.image(), objective.present_light()
     result = Result(
         image=replace(image, star_diameter_mas=diameter.value),

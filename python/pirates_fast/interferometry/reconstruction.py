@@ -70,10 +70,11 @@ def reconstruct(
     """Reconstruct Stokes I, Q and U; or Stokes I alone, from data without differentials.
 
     A copy of `model` is fitted. By default polarimetric data get `Sky(Star(star_diameter_mas),
-    Environment(prior))`. `prior` is "bundled", "none" for an untrained network, or one from
-    `train`, or its file. `regularisers` are pairs of a weight and a function of the environment's
-    image, or its name. `loss` gives each residual's cost, and `callback(step, image)` follows the
-    fit. `fit_offsets` widens the prior on the ratios' offsets to 30%.
+    Environment(prior))`, and any `companions` that are found. `prior` is "bundled", "none" for an
+    untrained network, or one from `train`, or its file. `regularisers` are pairs of a weight and a
+    function of the environment's image, or its name. `loss` gives each residual's cost, and
+    `callback(step, image)` follows the fit. `fit_offsets` widens the prior on the ratios' offsets
+    to 30%.
 
     Stokes I gets whichever has the most evidence of "stars", a spotted "surface", a free "image"
     and a star in an "environment"; `model` may name one. Its channels are binned, and `companions`

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ..models.companion import Companion
 from ..models.star import Star
-from .detection import NEAREST
+from .detection import COMPANION_THRESHOLD, NEAREST
 from .objective import Objective
 from .posterior import Posterior
 
@@ -21,7 +21,7 @@ _USUAL_RATIO = 0.01  # the scale of the prior on a companion's flux
 _WORTH_A_FIT = 15.0  # 2 ln evidence; the clump that stands in for a point hides most of it
 _STRAY = 0.002  # σ of the share of the dust's light that a fit may misplace, anywhere
 _APERTURE = 0.25  # λ/B: the σ of the Gaussian within which dust counts as being at a place
-_CLUMPS = 2500  # dust is taken to be as uneven as so many equal clumps, placed at random
+_CLUMPS = 500  # dust is taken to be as uneven as so many equal clumps, placed at random
 
 
 class Point(NamedTuple):
@@ -52,26 +52,42 @@ class Point(NamedTuple):
         )
 
 
-def likeliest_companion(posterior: Posterior) -> Companion | None:
-    """The one with the most evidence, to first order, if that is worth a fit."""
-    objective, grid = posterior.objective, posterior.objective.fit_grid
-    ratios, errors = posterior.added_light()
-    places = torch.stack(torch.broadcast_tensors(grid.east, grid.north), -1)
-    errors = errors.hypot(errors.new_tensor(_stray(objective)))
-    evidence = (ratios / errors) ** 2 + 2 * (errors / _USUAL_RATIO).clamp(max=1).log()
-    evidence = evidence.where((ratios > 0) & _is_apart(objective, places), 0)
-    best = divmod(int(evidence.argmax()), grid.size)
-    if evidence[best] < _WORTH_A_FIT:
-        return None
-    east, north = places[best].tolist()
-    return Companion(east, north, min(ratios[best].item(), 1))
+class PointSearch:
+    """Of every pixel of a converged fit, to first order."""
+
+    def __init__(self, posterior: Posterior) -> None:
+        self._objective = objective = posterior.objective
+        self._ratios, errors = posterior.added_light()
+        self._errors, grid = errors.hypot(errors.new_tensor(_stray(objective))), objective.fit_grid
+        self._places = torch.stack(torch.broadcast_tensors(grid.east, grid.north), -1)
+        self._is_apart = _is_apart(objective, self._places)
+
+    def likeliest(self) -> Companion | None:
+        """If its evidence is worth a fit."""
+        ratios, errors = self._ratios, self._errors
+        evidence = (ratios / errors) ** 2 + 2 * (errors / _USUAL_RATIO).clamp(max=1).log()
+        evidence = evidence.where((ratios > 0) & self._is_apart, 0)
+        best = divmod(int(evidence.argmax()), len(evidence))
+        if evidence[best] < _WORTH_A_FIT:
+            return None
+        east, north = self._places[best].tolist()
+        return Companion(east, north, min(ratios[best].item(), 1))
+
+    @property
+    def caveat(self) -> str:
+        """How bright a companion could hide, where it is hardest to tell."""
+        grid = self._objective.fit_grid
+        errors = self._errors.hypot(_clumps(self._objective, grid.east[0], grid.north[:, 0]))
+        limit = COMPANION_THRESHOLD * float((errors * self._is_apart).max())
+        return f"a companion with under {100 * limit:.2g}% of the star's flux could pass for dust"
 
 
 def fitted_point(posterior: Posterior, companion: Companion) -> Point:
     """One of that fit's companions."""
-    objective, (east, north) = posterior.objective, companion.place_mas.tolist()
+    objective, place = posterior.objective, companion.place_mas.detach()
     error = math.hypot(posterior.error(lambda: companion.ratio), _stray(objective))
-    return Point(east, north, companion.ratio.item(), error, _clumps(objective, east, north))
+    (east, north), clumps = place.tolist(), _clumps(objective, *place[:, None]).item()
+    return Point(east, north, companion.ratio.item(), error, clumps)
 
 
 @torch.no_grad()
@@ -88,10 +104,12 @@ def _stray(objective: Objective) -> float:
     return _STRAY * float(objective.present_light().image[0].sum())
 
 
-def _clumps(objective: Objective, east_mas: float, north_mas: float) -> float:
-    """The shot noise of the dust's clumps there."""
+def _clumps(objective: Objective, east_mas: Tensor, north_mas: Tensor) -> Tensor:
+    """The shot noise of the dust's clumps, on a grid (north, east) of places."""
     grid, width = objective.fit_grid, _APERTURE * objective.observation.coverage.resolution_mas
-    squares = ((grid.east - east_mas) ** 2 + (grid.north - north_mas) ** 2) / width**2
+    rows, columns = (
+        (-0.5 * (offsets / width) ** 2).clamp(min=-30).exp()
+        for offsets in (grid.north.T - north_mas[:, None], grid.east.T - east_mas)
+    )
     dust = objective.present_light().image[0]
-    near = ((-0.5 * squares).clamp(min=-30).exp() * dust).sum()
-    return math.sqrt(near * dust.sum() / _CLUMPS)
+    return (rows @ dust @ columns * dust.sum() / _CLUMPS).sqrt()

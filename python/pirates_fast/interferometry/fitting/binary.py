@@ -1,7 +1,8 @@
 """A companion so bright that a fit about a single star may never find it.
 
 For a disc of visibility D and a point of flux f, V² ∝ D² + f² + 2 f D cos φ. That is linear in all
-but the diameter and the place, so every one of those is tried. Smooth terms allow for a halo.
+but the diameter and the place, so every one of those is tried. Smooth terms allow for a halo,
+and for an elongated disc.
 """
 
 import math
@@ -19,10 +20,11 @@ from .gauss_newton import STAR_ROUNDS, STAR_STEPS, fit_gauss_newton
 from .monitor import Monitor
 from .objective import Objective
 
-_FEWEST_POINTS, _MOST_POINTS = 16, 600
+_FEWEST_POINTS, _MOST_POINTS = 20, 600
 _DIAMETERS = torch.linspace(0.1**0.5, 6**0.5, 80) ** 2  # λ/B
 _AXIS = 0.18 * torch.arange(-32, 33)  # λ/B
 _HALOS = torch.tensor([[0.5], [1.2]])  # λ/B: the σ of Gaussians
+_STRETCH = 1.03  # of the diameter, in a finite difference
 _RATIOS = torch.logspace(-2, 0.6, 40)
 _LEFT = 0.4  # of a single star's χ², at most; lopsided dust leaves 0.7 or more
 _GAIN = 40.0  # in χ², at least; the best of all the places gains some 15 by chance
@@ -72,7 +74,10 @@ def _from_vis2(setup: Setup) -> _Binary | None:
     weights, lengths = rough_weights(vis2, setup.errors[keep]).sqrt(), uv.norm(dim=1)
     discs, data = disc_visibility(_DIAMETERS[:, None] * lengths / 2), weights * vis2
     halos = (-2 * (math.pi * _HALOS * lengths) ** 2).clamp(min=-30).exp()
-    terms = torch.stack([discs**2, torch.ones_like(discs), *(discs * x for x in halos)], 2)
+    stretch = disc_visibility(_STRETCH * _DIAMETERS[:, None] * lengths / 2) - discs
+    turns = torch.view_as_real(torch.view_as_complex(uv.contiguous()).sgn() ** 2).T
+    changes = discs, *halos, *(stretch * turn for turn in turns)
+    terms = torch.stack([torch.ones_like(discs), *(discs * x for x in changes)], 2)
     smooth = torch.linalg.qr(weights[:, None] * terms)[0].mT  # (diameters, terms, points)
     left = data - ((smooth @ data)[:, None] @ smooth)[:, 0]
 

@@ -20,7 +20,7 @@ from ..models.grid import Grid
 from ..models.instrument import Instrument
 from ..models.sky import AnalyticPart, Setup, Sky
 from ..models.star import Star
-from .amid_dust import Point, fitted_point, likeliest_companion
+from .amid_dust import Point, PointSearch, fitted_point
 from .bare_star import BareStar
 from .binary import fitted_binary
 from .consolidation import Consolidation
@@ -97,7 +97,7 @@ class Stages:
     def forget(self) -> None:
         """Whatever stage 2 has found."""
         self.detection: Detection | None = None
-        self.doubtful: Point | None = None  # drawn as dust, though it may be a companion
+        self.caveats: list[str] = []  # on what is drawn as dust, and may be a companion
         self.posterior: Posterior | None = None
         self.ensemble: Ensemble | None = None
         self.significance: np.ndarray | None = None
@@ -133,7 +133,7 @@ class Stages:
         if not self.detection.detected:
             self.warning = None
         if not (sky.on_pixels and self.detection.demands_light):
-            self.objective, self._curvature, self.doubtful = bare.objective, None, None
+            self.objective, self._curvature, self.caveats = bare.objective, None, []
             self.dropped_environment = bool(sky.on_pixels)
             self.monitor(bare.objective, bare.objective.chi2())
         elif coverage.polarised and not self.detection.detected:
@@ -194,19 +194,21 @@ class Stages:
                 others = [x for x in self.objective.sky.each(AnalyticPart) if x is not companion]
                 self.objective = self._restarted(self.objective, others)
                 self._curvature = self._fit_last_layer(self.objective, steps)
+        search = PointSearch(self._curvature)
         while len(stars := list(self.objective.sky.each(AnalyticPart))) <= MOST_COMPANIONS:
-            if not (new := likeliest_companion(self._curvature)):
+            if not (new := search.likeliest()):
                 break
             new.start(self.setup)
             trial = self._restarted(self.objective, [*deepcopy(stars), new])
             posterior = self._fit_last_layer(trial, steps)
             if not self._stands_out(fitted_point(posterior, new)):
                 break
-            self.objective, self._curvature = trial, posterior
+            self.objective, self._curvature, search = trial, posterior, PointSearch(posterior)
+        self.caveats.append(search.caveat)
 
     def _stands_out(self, point: Point) -> bool:
         if point.over_dust < COMPANION_THRESHOLD <= point.over_noise:
-            self.doubtful = point
+            self.caveats.append(point.caveat)
         return point.over_dust >= COMPANION_THRESHOLD
 
     def _restarted(self, fit: Objective, stars: Sequence[AnalyticPart]) -> Objective:

@@ -51,6 +51,11 @@ class Bfgs:
         launch_on(points.device, lambda on: known.append(_core.bfgs_step(*job, addresses, on)))
         return known[0]
 
+    @property
+    def values(self) -> Tensor:
+        """Of the cost at `state.points`."""
+        return self.state.status[:, _VALUE]
+
     def look(self) -> tuple[float, int, bool]:
         """The first member's value and steps, and whether all are done. This waits for a GPU."""
         statuses = self.state.status.tolist()

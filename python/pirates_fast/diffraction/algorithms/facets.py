@@ -2,7 +2,8 @@
 
 A curved phase acts as a lens, and free pixels collapse onto its focus. These generators cannot.
 They start as a ball with a quadratic phase, and are fitted to a blurred pattern, which has few
-minima. As the blur fades the polynomial gains terms, and the worse starts are dropped.
+minima. As the blur fades the polynomial gains terms, and the worse starts are dropped. The best
+are then brought into focus on a finer grid.
 """
 
 import math
@@ -13,6 +14,8 @@ import torch
 from torch import Tensor
 
 from ...common.graphs import replayed
+from ...ops.bfgs import Bfgs
+from ...ops.bfgs_twin import Settings
 from ...ops.facets import STEEPEST, FacetsLoss
 from ...ops.facets_twin import faceted
 from ..arrays import Shape, best_first, frequencies, padded, resampled, squared_frequencies
@@ -27,8 +30,10 @@ _SIDES = {
     3: (16, 20, 24, 28, 32, 40, 48),
 }
 _SHARE = 0.97  # of the photons along each axis, which the generators' grid is made to hold
-_ROOM = 1.15  # the least width of that grid, over the object's
-_FINALISTS = 16  # starts, which fill one vector of the kernel
+_ROOM = 1.5  # the least width of that grid, over the autocorrelation's, which a strain narrows
+_FINALISTS = 8  # starts, which share one vector of the kernel
+_CURVATURE = 5.0  # of the loss's logarithm, as BFGS first takes it, in units of Adam's rates
+_TOLERANCE, _ROUNDING = 1e-4, 0.01  # of that logarithm: a fall that is not worth a step; its error
 _MEMORY = 12  # steps, over which Adam averages the squared gradient
 _CHECKS = 10  # steps between changes of the blur and the rates
 
@@ -46,7 +51,10 @@ class Facets:
     vortices: bool = False  # multiply by a second polynomial, complex, whose zeros are dislocations
     keep: int = 4
     bumps: float = 0.35  # the share of starts whose phase is first a bump, as an inclusion gives
-    floor: float = 0.1  # pixels that are fainter than this share of the mean are muted
+    floor: tuple[float, float] = (
+        0.1,
+        0.01,
+    )  # of the mean, below which pixels are muted; first, last
     radius: tuple[float, float] = (0.6, 0.85)  # the range of the first balls'
     plane_rate: float = 0.025
     height_rate: float = 0.015
@@ -62,14 +70,14 @@ class Facets:
         wanted = [self.widening * w / s for w, s in zip(data.widths(_SHARE), strides, strict=True)]
         coarse, fine = (
             tuple(next((side for side in sides if side >= scale * n), sides[-1]) for n in wanted)
-            for scale in (1, 1.4)
+            for scale in (1, 2)
         )
         fields = [stride * factor for stride, factor in zip(strides, factors, strict=True)]
         fit = _Fit(self, state, data, strides, fields, coarse)
         # Successive halving: all the starts, the better half, and then the best on a finer grid.
         fit.descend(coarse, 0.0, 0.5, self.starts // 2)
         fit.descend(coarse, 0.5, 1.0, _FINALISTS)
-        fit.descend(fine, 1.0, 1.3, self.keep)
+        fit.focus(fine)
         x = torch.stack([whole.scaled(one) for one in fit.objects(fine, self.keep)])
         return state.with_objects(x if whole.support is None else within(x, whole.support))
 
@@ -145,21 +153,38 @@ class _Fit:
             weights.movedim(axis, 0)[(wanted + size // 2) // size != 0] = False
         return signal * weights, weights
 
-    def _split(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """A view of the planes, and the Legendre series."""
-        count = self._planes * (self._rank + 1)
-        series = rows[:, count:].unflatten(1, (-1, len(self._series))) @ self._series
-        planes = rows[:, :count].unflatten(1, (self._planes, -1))
-        return planes, series.unflatten(2, (self._degree + 1,) * self._rank)
+    def _planes_of(self, rows: Tensor) -> Tensor:
+        """A view, whose normals have any length."""
+        return rows[:, : self._planes * (self._rank + 1)].unflatten(1, (self._planes, -1))
+
+    def _split(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The planes with unit normals, those normals' lengths before, and the Legendre series."""
+        planes = self._planes_of(rows).clone()
+        planes[..., :-1] /= (lengths := planes[..., :-1].norm(dim=2, keepdim=True))
+        series = rows[:, planes[0].numel() :].unflatten(1, (-1, len(self._series))) @ self._series
+        return planes, lengths, series.unflatten(2, (self._degree + 1,) * self._rank)
+
+    def _loss(self, shape: Shape, floor: float) -> tuple[FacetsLoss, Tensor]:
+        """On a grid of this shape; and the factors that bring the planes to its voxels."""
+        bases = [legendre(side, self._degree) for side in shape]
+        units = torch.tensor([*(2 / n for n in shape), -1], device=self._rows.device)
+        return FacetsLoss(*self._sampled(shape), bases, floor), STEEPEST * min(shape) / 2 * units
+
+    def _cost(self, loss: FacetsLoss, scales: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Each start's loss, and the gradient of its logarithm."""
+        planes, lengths, series = self._split(rows)
+        values, of_planes, of_series = loss(planes * scales, series)
+        normals, of_planes = planes[..., :-1], of_planes * scales
+        of_normals = of_planes[..., :-1]
+        of_normals.sub_(normals * (of_normals * normals).sum(2, keepdim=True)).div_(lengths)
+        of_terms = of_series.flatten(2) @ self._series.T
+        gradient = torch.cat([of_planes.flatten(1), of_terms.flatten(1)], 1)
+        return values, gradient.div_(values[:, None]).nan_to_num_(0, 0, 0)
 
     def descend(self, shape: Shape, begin: float, end: float, kept: int) -> None:
         own, device = self._settings, self._rows.device
         forgetting = 1 / torch.arange(1, _MEMORY + 1, device=device)
-        bases = [legendre(side, self._degree) for side in shape]
-        loss = FacetsLoss(*self._sampled(shape), bases, own.floor)
-        scales = (
-            STEEPEST * min(shape) / 2 * torch.tensor([*(2 / n for n in shape), -1], device=device)
-        )
+        loss, scales = self._loss(shape, own.floor[0])
         plain = partial(self.step, loss, scales)
         first, sigma = round(begin * own.steps), math.inf
         for step in range(first, max(first + 1, round(end * own.steps))):
@@ -169,30 +194,42 @@ class _Fit:
                     loss.blur(sigma := self._blur * max(0, 1 - done / 0.6))
                     advance = plain if sigma else replayed(plain, device)
                 grown = self._orders <= 2 + (self._degree - 2) * done / 0.5
-                rates = self._rates * grown * min(1, max(0.08, 1.3 * (1.35 - done) ** 2))
-                self._state.report(self._rows[:0], "Facets", done / 1.3)
+                rates = self._rates * grown * min(1, 1.3 * (1.35 - done) ** 2)
+                self._state.report(self._rows[:0], "Facets", done / 2)
             values = advance(rates, forgetting[min(step, len(forgetting) - 1)])
         best = best_first(values)[: max(kept, own.keep)]
         self._rows, self._momentum, self._variance = (
             x[best] for x in (self._rows, self._momentum, self._variance)
         )
-        self._state.report(self.objects(shape, 1), "Facets", end / 1.3)
+        self._state.report(self.objects(shape, 1), "Facets", end / 2)
 
     def step(self, loss: FacetsLoss, scales: Tensor, rates: Tensor, forgetting: Tensor) -> Tensor:
-        """Descends on the logarithm of each start's loss, and returns those losses."""
-        planes, series = self._split(self._rows)
-        values, of_planes, of_series = loss(planes * scales, series)
-        normals, of_planes = planes[..., :-1], of_planes * scales
-        of_planes[..., :-1] -= normals * (of_planes[..., :-1] * normals).sum(2, keepdim=True)
-        of_terms = of_series.flatten(2) @ self._series.T
-        gradient = torch.cat([of_planes.flatten(1), of_terms.flatten(1)], 1)
-        gradient = gradient.div_(values[:, None]).nan_to_num_(0, 0, 0)
+        """Adam's, which returns the losses."""
+        values, gradient = self._cost(loss, scales, self._rows)
         self._momentum.lerp_(gradient, 0.1)
         self._variance.lerp_(gradient.square_(), forgetting)
         self._rows.addcdiv_(rates * self._momentum, self._variance.sqrt() + 1e-8, value=-1)
-        normals /= normals.norm(dim=2, keepdim=True)
-        planes[..., -1].clamp_(0.02, 1.3)
+        self._planes_of(self._rows)[..., -1].clamp_(0.02, 1.3)
         return values
+
+    def focus(self, shape: Shape) -> None:
+        """A larger body with a flatter phase has nearly the same pattern, but for its faint
+        fringes. Adam stalls in that valley, and BFGS follows it."""
+        loss, scales = self._loss(shape, self._settings.floor[1])
+        search = Bfgs(self._rows, Settings(_TOLERANCE, steps := self._settings.steps))
+        at, inverse_hessian = search.state, self._rates**2 / _CURVATURE
+        for step in range(steps):
+            values, gradient = self._cost(loss, scales, at.trials)
+            values = values.log()
+            if step:
+                # Rounding hides a small fall in the losses, but not in their gradients.
+                rise = ((gradient + at.gradients) * (at.trials - at.points)).sum(1) / 2
+                values = (search.values + rise).clamp(values - _ROUNDING, values + _ROUNDING)
+            if search.step(values, gradient, gradient * inverse_hessian):
+                break
+            if step % _CHECKS == 0:
+                self._state.report(self._rows[:0], "Facets", (1 + step / steps) / 2)
+        self._rows = at.points[best_first(search.values)]
 
     def objects(self, shape: Shape, count: int) -> Tensor:
         """The best, periodic on the whole pattern's grid, and on any scale."""
@@ -200,7 +237,7 @@ class _Fit:
         sides = [
             max(n, size // f) for n, size, f in zip(shape, whole.shape, self._fields, strict=True)
         ]
-        planes, series = self._split(self._rows[:count])
+        planes, _, series = self._split(self._rows[:count])
         signs = torch.tensor([1.0] * self._rank + [-1], device=device)
         x = faceted(
             planes * signs * STEEPEST * max(sides) / 2,

@@ -107,11 +107,11 @@ def core_shape(data: Measurement, widening: float = 1.0) -> Shape:
     return tuple(map(min, data.shape, rounded))
 
 
-def binning(data: Measurement) -> Shape:
+def binning(data: Measurement, oversampling: float = _LEAST_OVERSAMPLING) -> Shape:
     """By how much each axis can be binned. A known support fixes the object's array."""
     if data.support is not None:
         return (1,) * len(data.shape)
-    widths = (max(_LEAST_OVERSAMPLING * n, _FEWEST_BINS) for n in data.autocorrelation.extent)
+    widths = (max(oversampling * n, _FEWEST_BINS) for n in data.autocorrelation.extent)
     return tuple(max(1, int(size / width)) for size, width in zip(data.shape, widths, strict=True))
 
 

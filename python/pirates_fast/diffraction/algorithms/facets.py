@@ -7,6 +7,7 @@ are then brought into focus on a finer grid.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -18,19 +19,13 @@ from ...ops.bfgs import Bfgs
 from ...ops.bfgs_twin import Settings
 from ...ops.facets import STEEPEST, FacetsLoss
 from ...ops.facets_twin import faceted
-from ..arrays import Shape, best_first, frequencies, padded, resampled, squared_frequencies
-from ..measurement import Measurement
+from ..arrays import best_first, padded, resampled, squared_frequencies
 from ..polynomials import legendre, orthonormal, places
-from .batches import binning
+from .facets_grid import Grid
 from .starts import within
 from .state import State
 
-_SIDES = {
-    2: (32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192),
-    3: (16, 20, 24, 28, 32, 40, 48),
-}
-_SHARE = 0.97  # of the photons along each axis, which the generators' grid is made to hold
-_ROOM = 1.5  # the least width of that grid, over the autocorrelation's, which a strain narrows
+_ROOM = 1.5  # for the object: under a strong strain, its autocorrelation fades into noise early
 _FINALISTS = 8  # starts, which share one vector of the kernel
 _CURVATURE = 5.0  # of the loss's logarithm, as BFGS first takes it, in units of Adam's rates
 _TOLERANCE, _ROUNDING = 1e-4, 0.01  # of that logarithm: a fall that is not worth a step; its error
@@ -62,40 +57,28 @@ class Facets:
     vortex_rate: float = 0.2
 
     def __call__(self, state: State) -> State:
-        whole, sides = state.data, _SIDES[len(state.data.shape)]
-        factors = binning(whole)
-        data = whole.binned(factors)
-        extent = whole.autocorrelation.extent
-        strides = [max(2, int(n / (_ROOM * e))) for n, e in zip(data.shape, extent, strict=True)]
-        wanted = [self.widening * w / s for w, s in zip(data.widths(_SHARE), strides, strict=True)]
-        coarse, fine = (
-            tuple(next((side for side in sides if side >= scale * n), sides[-1]) for n in wanted)
-            for scale in (1, 2)
-        )
-        fields = [stride * factor for stride, factor in zip(strides, factors, strict=True)]
-        fit = _Fit(self, state, data, strides, fields, coarse)
-        # Successive halving: all the starts, the better half, and then the best on a finer grid.
-        fit.descend(coarse, 0.0, 0.5, self.starts // 2)
-        fit.descend(coarse, 0.5, 1.0, _FINALISTS)
-        fit.focus(fine)
-        x = torch.stack([whole.scaled(one) for one in fit.objects(fine, self.keep)])
-        return state.with_objects(x if whole.support is None else within(x, whole.support))
+        data, fit = state.data, self._search(state, _ROOM)
+        if fit.is_cramped():
+            fit = self._search(state, _ROOM**2)
+        x = torch.stack([data.scaled(one) for one in fit.objects(self.keep)])
+        return state.with_objects(x if data.support is None else within(x, data.support))
+
+    def _search(self, state: State, room: float) -> "_Fit":
+        """Successive halving: all the starts, the better half, and the best on a finer grid."""
+        fit = _Fit(self, state, Grid(state.data, room))
+        fit.descend(0.0, 0.5, self.starts // 2)
+        fit.descend(0.5, 1.0, _FINALISTS)
+        fit.focus()
+        return fit
 
 
 class _Fit:
     """Adam on rows of parameters: each plane's normal and height, then the polynomials' terms."""
 
-    def __init__(
-        self,
-        settings: Facets,
-        state: State,
-        data: Measurement,
-        strides: list[int],
-        fields: list[int],
-        shape: Shape,
-    ) -> None:
-        self._settings, self._state, self._data = settings, state, data
-        self._strides, self._fields, self._rank = strides, fields, len(shape)
+    def __init__(self, settings: Facets, state: State, grid: Grid) -> None:
+        self._settings, self._state, self._grid = settings, state, grid
+        data, self._rank = state.data, len(grid.fields)
+        self._shape = grid.shape(settings.widening)
         self._planes, self._degree, self._blur = (
             int(settings.planes[self._rank - 2]),
             int(settings.degree[self._rank - 2]),
@@ -109,7 +92,7 @@ class _Fit:
         rates = [plane.repeat(self._planes), settings.phase_rate * (order.clamp(min=2) / 2) ** -0.5]
         self._rates = torch.cat([*rates, *[torch.full_like(order, settings.vortex_rate)] * others])
         self._orders = torch.cat([0 * rates[0], order, *[2 * order] * others])
-        self._rows = self._drawn(order, self._sampled(shape)[0].cpu()).to(data.device)
+        self._rows = self._drawn(order, grid.sampled(self._shape)[0].cpu()).to(data.device)
         if data.positive:
             # The phase stays flat, and the real part of the second polynomial is the density.
             for values in self._rates[None], self._rows:
@@ -144,15 +127,6 @@ class _Fit:
         terms[:, 1:] *= 3.0 * (order <= 1)
         return torch.cat([planes.flatten(1), terms.flatten(1)], 1)
 
-    def _sampled(self, shape: Shape) -> tuple[Tensor, Tensor]:
-        """Every second pixel or so, and its weight. The grid may reach beyond the detector."""
-        signal, weights = self._data.signal, self._data.fitted
-        for axis, (side, stride) in enumerate(zip(shape, self._strides, strict=True)):
-            size, wanted = signal.shape[axis], (stride * frequencies(side)).to(signal.device)
-            signal, weights = (x.index_select(axis, wanted % size) for x in (signal, weights))
-            weights.movedim(axis, 0)[(wanted + size // 2) // size != 0] = False
-        return signal * weights, weights
-
     def _planes_of(self, rows: Tensor) -> Tensor:
         """A view, whose normals have any length."""
         return rows[:, : self._planes * (self._rank + 1)].unflatten(1, (self._planes, -1))
@@ -164,11 +138,13 @@ class _Fit:
         series = rows[:, planes[0].numel() :].unflatten(1, (-1, len(self._series))) @ self._series
         return planes, lengths, series.unflatten(2, (self._degree + 1,) * self._rank)
 
-    def _loss(self, shape: Shape, floor: float) -> tuple[FacetsLoss, Tensor]:
-        """On a grid of this shape; and the factors that bring the planes to its voxels."""
+    def _loss(self, floor: float) -> tuple[FacetsLoss, Tensor]:
+        """On the present grid; and the factors that bring the planes to its voxels."""
+        shape = self._shape
         bases = [legendre(side, self._degree) for side in shape]
         units = torch.tensor([*(2 / n for n in shape), -1], device=self._rows.device)
-        return FacetsLoss(*self._sampled(shape), bases, floor), STEEPEST * min(shape) / 2 * units
+        loss = FacetsLoss(*self._grid.sampled(shape), bases, floor)
+        return loss, STEEPEST * min(shape) / 2 * units
 
     def _cost(self, loss: FacetsLoss, scales: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
         """Each start's loss, and the gradient of its logarithm."""
@@ -181,10 +157,10 @@ class _Fit:
         gradient = torch.cat([of_planes.flatten(1), of_terms.flatten(1)], 1)
         return values, gradient.div_(values[:, None]).nan_to_num_(0, 0, 0)
 
-    def descend(self, shape: Shape, begin: float, end: float, kept: int) -> None:
+    def descend(self, begin: float, end: float, kept: int) -> None:
         own, device = self._settings, self._rows.device
         forgetting = 1 / torch.arange(1, _MEMORY + 1, device=device)
-        loss, scales = self._loss(shape, own.floor[0])
+        loss, scales = self._loss(own.floor[0])
         plain = partial(self.step, loss, scales)
         first, sigma = round(begin * own.steps), math.inf
         for step in range(first, max(first + 1, round(end * own.steps))):
@@ -201,7 +177,7 @@ class _Fit:
         self._rows, self._momentum, self._variance = (
             x[best] for x in (self._rows, self._momentum, self._variance)
         )
-        self._state.report(self.objects(shape, 1), "Facets", end / 2)
+        self._state.report(self.objects(1), "Facets", end / 2)
 
     def step(self, loss: FacetsLoss, scales: Tensor, rates: Tensor, forgetting: Tensor) -> Tensor:
         """Adam's, which returns the losses."""
@@ -212,10 +188,11 @@ class _Fit:
         self._planes_of(self._rows)[..., -1].clamp_(0.02, 1.3)
         return values
 
-    def focus(self, shape: Shape) -> None:
+    def focus(self) -> None:
         """A larger body with a flatter phase has nearly the same pattern, but for its faint
         fringes. Adam stalls in that valley, and BFGS follows it."""
-        loss, scales = self._loss(shape, self._settings.floor[1])
+        self._shape = self._grid.shape(2 * self._settings.widening)
+        loss, scales = self._loss(self._settings.floor[1])
         search = Bfgs(self._rows, Settings(_TOLERANCE, steps := self._settings.steps))
         at, inverse_hessian = search.state, self._rates**2 / _CURVATURE
         for step in range(steps):
@@ -231,22 +208,28 @@ class _Fit:
                 self._state.report(self._rows[:0], "Facets", (1 + step / steps) / 2)
         self._rows = at.points[best_first(search.values)]
 
-    def objects(self, shape: Shape, count: int) -> Tensor:
+    def is_cramped(self) -> bool:
+        """Whether the best body reaches the end of its array, where that could be longer."""
+        body = self._bodies(1, self._shape)[0].abs()
+        ends = (body.movedim(k, 0)[[0, -1]] for k, n in enumerate(self._grid.fields) if n > 2)
+        return any(bool(end.max() > body.max() / 2) for end in ends)
+
+    def objects(self, count: int) -> Tensor:
         """The best, periodic on the whole pattern's grid, and on any scale."""
-        whole, device = self._state.data, self._rows.device
-        sides = [
-            max(n, size // f) for n, size, f in zip(shape, whole.shape, self._fields, strict=True)
-        ]
+        whole, fields = self._state.data.shape, self._grid.fields
+        sides = [max(n, size // f) for n, size, f in zip(self._shape, whole, fields, strict=True)]
+        wide = tuple(side * field for side, field in zip(sides, fields, strict=True))
+        return resampled(padded(self._bodies(count, sides), wide), whole)
+
+    def _bodies(self, count: int, sides: Sequence[int]) -> Tensor:
         planes, _, series = self._split(self._rows[:count])
-        signs = torch.tensor([1.0] * self._rank + [-1], device=device)
-        x = faceted(
+        signs = planes.new_tensor([1.0] * self._rank + [-1])
+        return faceted(
             planes * signs * STEEPEST * max(sides) / 2,
             series,
-            [places(side).to(device) for side in sides],
-            [legendre(side, self._degree).to(device) for side in sides],
+            [places(side).to(planes) for side in sides],
+            [legendre(side, self._degree).to(planes) for side in sides],
         )
-        wide = tuple(side * field for side, field in zip(sides, self._fields, strict=True))
-        return resampled(padded(x, wide), whole.shape)
 
 
 def _directions(count: int, rank: int) -> Tensor:

@@ -111,8 +111,8 @@ class Multistart:
         best = self.verdict.best
         is_simplest = best.scatter < _SPOTLESS and self.verdict.excess_r_factor < _EXPLAINED
         is_simplest &= not ("blur" in self._unknown and best.data.instrument.variances)
-        # Under a curved phase, a wrong focus shows only as a faint ripple.
-        is_simplest &= not _is_strained(best.fit) or best.scatter < IN_FOCUS
+        # Light that was lost leaves the focus loose.
+        is_simplest &= not best.data.detector or best.scatter < IN_FOCUS
         family = self._recipe(best.start[0]).family
         turns = [number for number, own in enumerate(self._recipes) if own.family == family][:2]
         is_tried = not self._untried and (self._number >= turns[-1] or not _is_strained(best.fit))

@@ -17,7 +17,7 @@ _ROUGHER = 1.35  # times the scatter of a magnitude, past which an object is pla
 _NEARLY_EVEN = 0.1  # a scatter below which none is
 IN_FOCUS = 0.02  # a scatter that no defocused object has
 _ZOOMS = 1.22, 0.83
-_SLIGHT_ZOOMS = 1.04, 0.96  # which make another object, under a strongly curved phase
+_SLIGHT_ZOOMS = 1.04, 0.96  # which make another object, under a strain that loses light
 _MOST_EXCESS = 0.065
 _MOST_HIDDEN = 40  # speckles
 _FEWEST_PHOTONS = 5  # for each pixel of the support
@@ -103,7 +103,7 @@ def _defocused(best: Candidate) -> Iterable[Candidate]:
     """None, where the magnitude is too flat to be out of focus, or too rough to tell."""
     is_free = best.data.support is None and not best.data.positive
     if is_free and IN_FOCUS < best.scatter < _NEARLY_EVEN:
-        copies = refocused(best.data, best.x, _ZOOMS + _SLIGHT_ZOOMS)
+        copies = refocused(best.data, best.x, _ZOOMS + _SLIGHT_ZOOMS * bool(best.data.detector))
         for number, x in enumerate(copies):
             one = Candidate(x, best.data, best.start)
             if number < len(_ZOOMS) or one.scatter < _ROUGHER * best.scatter:

@@ -25,14 +25,14 @@ _WARM_UP = 10  # steps
 _RESUMED = 0.55  # the share of the annealing that a fitted object does not repeat
 
 _EVEN = Penalty(
-    sparsity=0.5,
+    sparsity=0.25,
     sparsity_width=0.02,
     edges=0.3,
     edge_width=0.05,
     bending=0.7,
-    kinks=0.15,
+    kinks=0.1,
     bending_width=0.09,
-    excess=15.0,
+    excess=30.0,
 )
 
 
@@ -53,8 +53,8 @@ class MaximumLikelihood:
     begin: float = 0.0  # the share of the steps that is left out; the first melt fine detail
     rate: tuple[float, float] = (0.55, 0.01)  # over the typical magnitude
     photons: tuple[float, float] = (12, 1e4)  # the most that count, for a typical pixel
-    muting: float = 2.0  # fainter pixels of the pattern, in those photons, count for less
-    tightening: float = 6.0  # of the sparsity over the last quarter, which clears the surroundings
+    muting: float = 1.0  # fainter pixels of the pattern, in those photons, count for less
+    tightening: float = 12.0  # of the sparsity over the last quarter, which clears the surroundings
     widening: float = 4.0  # of the penalty's widths at first, which makes it nearly convex
     strain_degree: int = 0  # the penalty ignores a polynomial phase of this degree
     refit: Callable[[Measurement, Tensor, float], Instrument] | None = None  # to the first object

@@ -9,10 +9,13 @@ CRYSTAL = MaximumLikelihood(haste=1.5)
 """A nearly even magnitude with sharp edges, perhaps with voids and dislocations."""
 
 STRAINED = MaximumLikelihood(
-    CRYSTAL.penalty._replace(sparsity=0.3, bending=2.0, bending_width=0.03, excess=40.0),
+    CRYSTAL.penalty._replace(
+        sparsity=0.3, bending=2.0, kinks=0.15, bending_width=0.03, excess=40.0
+    ),
     begin=0.55,
     rate=(0.55, 0.004),
     photons=(12, 1e5),
+    muting=2.0,
     tightening=1.0,
     widening=1.0,
     strain_degree=6,

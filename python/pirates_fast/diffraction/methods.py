@@ -56,9 +56,10 @@ _SOFT_HIO = HIO(
 _SLOW_HIO = HIO(6000, Shrinkwrap(thresholds=(0.27, 0.38)))
 _SLOW_RAAR = RAAR(4000, Shrinkwrap(thresholds=(0.27, 0.55)))
 
-_HASTY_HIO, _HASTY_RAAR = replace(_HIO, steps=400), replace(_RAAR, steps=600)
-
-_HASTY = _search(_HASTY_HIO, _HASTY_RAAR, starts=4, widening=2 / 3)
+# A small core has few voxels to an object, whose support a narrow blur finds soonest.
+_TIGHT = Shrinkwrap(sigma=(0.9, 0.55), thresholds=(0.35, 0.55))
+_BRIEFEST = _search(HIO(220, _TIGHT, beta=0.7), RAAR(220, _TIGHT), starts=4, widening=2 / 3)
+_HASTY = _search(replace(_HIO, steps=400), replace(_RAAR, steps=600), starts=4, widening=2 / 3)
 _HASTY_MEAN = OnCore([_HASTY, Average(100)], widening=2 / 3)
 _REAL = Positive([_search(_SOFT_HIO, _RAAR, starts=2, widening=2 / 3)])
 _REAL_FACETS = Positive([Facets(starts=32, radius=(0.3, 0.85), vortex_rate=0.02)])
@@ -74,7 +75,7 @@ _SLOWEST = Recipe(
 _AUTO = [
     # One of each family, briefly.
     Recipe([_search(_HIO, _RAAR, starts=6)], [CRYSTAL], "shrinkwrap", _is_2d, sequels=_LOOSENED),
-    Recipe([_HASTY], [replace(CRYSTAL, haste=3.0)], "shrinkwrap", _is_3d, sequels=_LOOSENED),
+    Recipe([_BRIEFEST], [replace(CRYSTAL, haste=4.0)], "shrinkwrap", _is_3d, sequels=_LOOSENED),
     Recipe([Facets()], [STRAINED], "facets"),
     Recipe([_REAL_FACETS], [POSITIVE], "real facets", _is_symmetric),
     Recipe([_REAL], [POSITIVE, CELL], "real", _is_symmetric),

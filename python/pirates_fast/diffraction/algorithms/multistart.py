@@ -201,7 +201,7 @@ class Multistart:
 
     def _continue_leader(self) -> None:
         best = self.pool[0]
-        if best.is_plain or best.start in self._continued:
+        if best.is_even or best.start in self._continued:
             return
         self._continued.add(best.start)
         for sequel in self._recipe(best.start[0]).sequels:

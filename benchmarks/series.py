@@ -62,11 +62,11 @@ if __name__ == "__main__":
                 result, seconds = timed(series, pattern)
                 is_twin, place = twin_and_place(result.object, truth)
                 line = f"{rank}D, crystal {seed}, {span / np.pi:4.1f} pi: "
-                line += f"error {pf.object_error(result.object, truth, 10):.3f}, "
+                line += f"error {pf.object_error(result.object, truth):.3f}, "
                 line += f"twin {is_twin:d} at {place.round(1)}, {seconds:.2f} s"
                 line += " (not converged)" * (not result.converged)
                 if "--series-only" not in sys.argv and span > RANGES[0]:
                     alone, seconds = timed(partial(pf.retrieve, time_limit=60), pattern)
-                    error = pf.object_error(alone.object, truth, 10)
+                    error = pf.object_error(alone.object, truth)
                     line += f"; alone {error:.3f}, {seconds:.2f} s"
                 print(line, flush=True)

@@ -91,6 +91,15 @@ def test_error_ignores_what_the_pattern_does(dimensions):
     assert object_error(0 * truth, truth) == 1
 
 
+def test_error_finds_any_shift_of_a_strained_object():
+    """Whose correlation with itself is a narrow, slanting ridge."""
+    y, x = np.indices((96, 96)) - 48
+    truth = np.exp(-(x**2 + y**2) / 200 + 0.03j * (x + 0.3 * y) ** 2)
+    for shift in np.random.default_rng(0).uniform(-1, 1, (8, 2)):
+        moved = np.fft.ifftn(ndimage.fourier_shift(np.fft.fftn(truth), shift))
+        assert object_error(moved, truth) < 0.01
+
+
 def test_error_is_the_sine_of_the_angle():
     truth = make_crystal(CrystalSettings(size=64), 3).truth
     noise = np.random.default_rng(0).normal(size=truth.shape) * (truth == 0)

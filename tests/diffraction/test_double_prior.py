@@ -7,12 +7,15 @@ import pytest
 import torch
 
 import pirates_fast as pf
+from pirates_fast.diffraction.algorithms import facets
 from pirates_fast.diffraction.algorithms.batches import binning
 from pirates_fast.diffraction.algorithms.parasites import with_whole_rows
 from pirates_fast.diffraction.calibration import Calibration
 from pirates_fast.diffraction.friedel import asymmetry
 from pirates_fast.diffraction.overflow import extended, has_bright_rim
 from pirates_fast.diffraction.polynomials import carrier
+from pirates_fast.phasing import STRAINED
+from series import scans
 
 
 def specimen(number=0, **settings):
@@ -35,6 +38,25 @@ def test_strong_strain(strain):
 
 def test_strain_in_3d():
     solved(specimen(dimensions=3, size=32, photons=1e8, strain="saddle", phase_range=4 * pi), 0.12)
+
+
+@pytest.mark.parametrize("room", [facets._ROOM, 1.25])
+def test_a_pointed_crystal_is_longer_than_its_autocorrelation_shows(monkeypatch, room):
+    """With too little room for its tips, a smaller crystal with a steeper phase fits as well."""
+    monkeypatch.setattr(facets, "_ROOM", room)
+    pattern, truth = next(scans(2, 0, [12 * pi]))
+    data = Calibration(pattern, False).measurement(torch.device("cpu"), None)
+    length = np.ptp(np.nonzero(abs(truth) > 0.3 * abs(truth).max())[0])
+    assert data.autocorrelation.extent[0] < 0.75 * length
+    result = pf.retrieve(pattern, recipe=[facets.Facets(), STRAINED], rounds=1)
+    assert pf.object_error(result.object, truth) < 0.12
+
+
+def test_a_faint_crystal_keeps_its_edge():
+    made = pf.make_crystal(pf.CrystalSettings(photons=1e5, seed=7), 1)
+    result = solved(made, 0.12)
+    assert result.support.sum() == pytest.approx(np.count_nonzero(made.truth), rel=0.02)
+    assert result.excess_r_factor < 0.01
 
 
 def test_double_dip_alone_solves_strain():

@@ -168,6 +168,12 @@ def test_a_real_objects_pattern_is_centred_to_the_pixel():
     assert pf.prepare(noisy).geometry.sampling.centre == (65, 62)
 
 
+def test_a_broad_lopsided_peak_is_not_pushed_off_the_array():
+    data = counts(16, seed=100, outline="winterbottom", strain="saddle", phase_range=15 * np.pi)
+    assert max(abs(np.array(find_centre(data * 1.0, data < 0)) - 64)) > 15
+    assert pf.prepare(data).intensity.sum() > 0.998 * data.sum()
+
+
 def test_the_monitor_follows_the_frames():
     data, flux = counts(dimensions=3, size=24), 100.0 + np.arange(48)
     flux[20] = 0

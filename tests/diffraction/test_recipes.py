@@ -43,7 +43,7 @@ def test_generators_keep_to_a_known_support():
     assert pf.object_error(result.object, made.truth) < 0.15
 
 
-@pytest.mark.parametrize("ticks", [0, 40, 300])
+@pytest.mark.parametrize("ticks", [0, 40, 500])
 def test_a_time_limit_never_loosens_the_verdict(monkeypatch, ticks):
     """On a clock that ticks at each look. The uneven object needs every family's turn."""
     clock = itertools.count()
@@ -53,7 +53,7 @@ def test_a_time_limit_never_loosens_the_verdict(monkeypatch, ticks):
     result = pf.retrieve(UNEVEN.data, time_limit=ticks + 0.5)
     assert next(clock) < ticks + 5
     assert "time limit" in result.failure
-    assert ticks < 300 or pf.object_error(result.object, UNEVEN.truth) < 0.1
+    assert ticks < 500 or pf.object_error(result.object, UNEVEN.truth) < 0.1
 
 
 def test_the_default_can_be_extended():

@@ -7,6 +7,8 @@ from skimage import registration  # which loads its functions on first use
 
 from ...common.errors import InputError
 
+_RAMP_PRECISION = 100  # parts of a pattern's pixel
+
 
 def object_error(result: ArrayLike, truth: ArrayLike, precision: int = 50) -> float:
     """The relative L2 error, at the best scale, global phase, shift and choice of twin, and with or
@@ -18,11 +20,13 @@ def object_error(result: ArrayLike, truth: ArrayLike, precision: int = 50) -> fl
     ours, theirs = np.asarray(result, complex), np.asarray(truth, complex)
     if ours.ndim != theirs.ndim:
         raise InputError(f"objects of shapes {ours.shape} and {theirs.shape} cannot be compared")
-    level, level_truth = (with_ramp(x, -phase_ramp(x)) for x in (ours, theirs))
-    return min(distance(ours, theirs, precision), distance(level, level_truth, precision))
+    error = distance(ours, theirs, precision)
+    if error == 1:
+        return error
+    return min(error, distance(with_ramp(ours, _ramp_between(ours, theirs)), theirs, precision))
 
 
-def distance(x: np.ndarray, reference: np.ndarray, precision: int = 10) -> float:
+def distance(x: np.ndarray, reference: np.ndarray, precision: int = 25) -> float:
     """`object_error` between two objects that come from one pattern, in their own precision."""
     if not all(a.any() and np.isfinite(a).all() for a in (x, reference)):
         return 1.0
@@ -53,17 +57,35 @@ def with_ramp(x: np.ndarray, ramp: np.ndarray) -> np.ndarray:
     return x
 
 
+def _ramp_between(x: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """That which moves the first's pattern onto the second's. Unlike their centroids, it holds
+    when one has lost some light past the detector's edge."""
+    shape = _padding(x, reference)
+    ours, theirs = (abs(fft.fftn(a / abs(a).max(), shape)) ** 2 for a in (x, reference))
+    shift = registration.phase_cross_correlation(
+        theirs, ours, upsample_factor=_RAMP_PRECISION, normalization=None
+    )[0]
+    return 2 * np.pi * shift / shape
+
+
+def _padding(x: np.ndarray, reference: np.ndarray) -> list[int]:
+    return [fft.next_fast_len(int(n)) for n in np.add(x.shape, reference.shape)]
+
+
 def _registration(
     x: np.ndarray, reference: np.ndarray, precision: int
 ) -> tuple[float, np.ndarray, np.ndarray]:
-    """The error, the shift, and the padded transform of x or of its twin."""
-    shape = [fft.next_fast_len(int(n)) for n in np.add(x.shape, reference.shape)]
+    """The error, the shift, and the padded transform of x or of its twin that it applies to."""
+    shape = _padding(x, reference)
     ours, theirs = (fft.fftn(a / abs(a).max(), shape) for a in (x, reference))
-    found = []
-    # The twin, conj(x(−r)), has the conjugate transform.
-    for twin in ours, ours.conj():
+
+    def register(spectrum: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         shift, error, _ = registration.phase_cross_correlation(
-            theirs, twin, space="fourier", upsample_factor=precision, normalization=None
+            theirs, spectrum, space="fourier", upsample_factor=precision, normalization=None
         )
-        found.append((float(error), shift, twin))
-    return min(found, key=lambda entry: entry[0])
+        return float(error), shift, spectrum
+
+    # The twin, conj(x(−r)), has the conjugate transform.
+    _, first, twin = min(map(register, (ours, ours.conj())), key=lambda found: found[0])
+    # A strain makes the correlation a slanting ridge, whose top may be beyond one search's reach.
+    return register(ndimage.fourier_shift(twin, first))

@@ -13,6 +13,7 @@ _CORNER = 1 / 8  # of an axis: how far from the corner a peak in FFT order may s
 _CONTINUOUS = 0.4  # the least ratio of the amplitudes on the two sides of a periodic array's seam
 CLOSE = 1 / 32  # of an axis: an offset that tilts the object's phase by only 0.2 rad a pixel
 _BRIGHT = 0.003  # of the peak: pixels that count towards its centroid
+_SPILT = 1e-4  # of the peak's light, which may be lost at each end
 _MORE_SYMMETRIC = 0.1  # the ratio of squared differences from the mirror image
 
 
@@ -70,14 +71,18 @@ def is_in_fft_order(intensity: np.ndarray, mask: np.ndarray, centre: np.ndarray)
 def sparing_centre(
     intensity: np.ndarray, mask: np.ndarray, centre: np.ndarray, whole: np.ndarray
 ) -> np.ndarray:
-    """The middle, if the centre or the peak's centroid is close to it, along the axes that are kept
-    `whole`; unless the pattern is far more symmetric about the centre. A strained crystal's peak
-    has no exact centre, and moving it would push measured pixels off the array."""
+    """A strained crystal's peak has no exact centre, and moving it pushes measured pixels off the
+    array. So along the axes that are kept `whole`, it stays if its centre or centroid is close to
+    the middle, and else goes no farther than keeps all of it; unless the pattern is far more
+    symmetric about the centre."""
     shape = np.array(intensity.shape)
-    peak = centroid(np.where(intensity > _BRIGHT * intensity.max(), intensity, 0))
-    offsets = np.minimum(abs(centre - shape // 2), abs(peak - shape // 2))
+    bright = np.where(intensity > _BRIGHT * intensity.max(), intensity, 0)
+    offsets = np.minimum(abs(centre - shape // 2), abs(centroid(bright) - shape // 2))
     close = whole & (offsets <= np.maximum(2, CLOSE * shape))
     middle = np.where(close, shape // 2, centre)
+    if (moving := whole & ~close).any() and bright.any():
+        first, last = _ends_of_peak(bright)
+        middle = np.where(moving, centre.clip(last - (shape - 1) // 2, first + shape // 2), middle)
 
     def asymmetry(place: np.ndarray) -> float:
         part = _around(place, shape)
@@ -91,9 +96,20 @@ def sparing_centre(
 
 def centroid(intensity: np.ndarray) -> np.ndarray:
     """The mean index along each axis."""
+    return np.array([line @ np.arange(len(line)) / line.sum() for line in _profiles(intensity)])
+
+
+def _ends_of_peak(bright: np.ndarray) -> np.ndarray:
+    """The first and last index along each axis of the patch that has the most light."""
+    patches = ndimage.label(bright)[0]
+    peak = bright * (patches == np.bincount(patches[bright > 0], bright[bright > 0]).argmax())
+    sums = (line.cumsum() / line.sum() for line in _profiles(peak))
+    return np.transpose([np.searchsorted(line, [_SPILT, 1 - _SPILT]) for line in sums])
+
+
+def _profiles(intensity: np.ndarray) -> list[np.ndarray]:
     axes = set(range(intensity.ndim))
-    profiles = (intensity.sum(tuple(axes - {axis}), float) for axis in sorted(axes))
-    return np.array([profile @ np.arange(len(profile)) / profile.sum() for profile in profiles])
+    return [intensity.sum(tuple(axes - {axis}), float) for axis in sorted(axes)]
 
 
 def _around(place: np.ndarray, shape: np.ndarray) -> tuple[np.ndarray, ...]:

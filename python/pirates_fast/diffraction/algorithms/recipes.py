@@ -29,7 +29,7 @@ class Recipe:
     blur: float = 0.0  # the σ in pixels that it assumes, while none is known
     sequels: Sequence[
         "Recipe"
-    ] = ()  # take on its objects if they lead, but their magnitude is uneven
+    ] = ()  # take on its objects if they lead, but are uneven
 
     def assumed(self, data: Measurement) -> Measurement:
         if not self.blur or any(data.instrument.variances):

@@ -25,14 +25,14 @@ _WARM_UP = 10  # steps
 _RESUMED = 0.55  # the share of the annealing that a fitted object does not repeat
 
 _EVEN = Penalty(
-    sparsity=0.25,
+    sparsity=0.5,
     sparsity_width=0.02,
     edges=0.3,
     edge_width=0.05,
     bending=0.7,
-    kinks=0.1,
+    kinks=0.15,
     bending_width=0.09,
-    excess=30.0,
+    excess=15.0,
 )
 
 
@@ -50,11 +50,12 @@ class MaximumLikelihood:
     positive: bool = False  # the object is real and not negative
     steps: int = 600
     haste: float = 1.0  # divides the steps for bright patterns, which have few wrong minima
+    lenient: bool = False  # to faint patterns, which would not win back the edge that it erodes
     begin: float = 0.0  # the share of the steps that is left out; the first melt fine detail
     rate: tuple[float, float] = (0.55, 0.01)  # over the typical magnitude
     photons: tuple[float, float] = (12, 1e4)  # the most that count, for a typical pixel
-    muting: float = 1.0  # fainter pixels of the pattern, in those photons, count for less
-    tightening: float = 12.0  # of the sparsity over the last quarter, which clears the surroundings
+    muting: float = 2.0  # fainter pixels of the pattern, in those photons, count for less
+    tightening: float = 6.0  # of the sparsity over the last quarter, which clears the surroundings
     widening: float = 4.0  # of the penalty's widths at first, which makes it nearly convex
     strain_degree: int = 0  # the penalty ignores a polynomial phase of this degree
     refit: Callable[[Measurement, Tensor, float], Instrument] | None = None  # to the first object
@@ -68,6 +69,7 @@ class MaximumLikelihood:
         data, x = state.data, state.windowed()
         is_bright = level_of(power(x).sqrt()).median() ** 2 > _BRIGHT
         steps = round(self.steps / self.haste) if is_bright else self.steps
+        penalty = _relaxed(self.penalty) if self.lenient and not is_bright else self.penalty
         box, first = occupied(x), round(self.begin * steps)
         inside = None if data.support is None else data.support[box[1:]]
         is_real, bend = data.positive or self.positive, self._bend(data, x, box)
@@ -95,7 +97,7 @@ class MaximumLikelihood:
             if unbend is not None:
                 gradient *= unbend
             rate = between(self.rate, done) * min(1, (step - first + 1) / _WARM_UP)
-            descent.step(gradient, level, self._softened(done), rate, photons)
+            descent.step(gradient, level, self._softened(penalty, done), rate, photons)
             if inside is not None:
                 descent.x *= inside
             if is_real:
@@ -118,8 +120,8 @@ class MaximumLikelihood:
             return (1j * torch.stack([carrier(one, self.strain_degree) for one in x[box]])).exp()
         return None
 
-    def _softened(self, done: float) -> Penalty:
-        own, wide = self.penalty, self.widening ** max(0, 1 - 1.3 * done)
+    def _softened(self, own: Penalty, done: float) -> Penalty:
+        wide = self.widening ** max(0, 1 - 1.3 * done)
         return own._replace(
             sparsity=own.sparsity * self.tightening ** max(0, 4 * done - 3),
             sparsity_width=own.sparsity_width * wide,
@@ -133,6 +135,11 @@ class MaximumLikelihood:
         z = (x / per_item(level, x)).requires_grad_()
         gradient = torch.autograd.grad(self.extra(z).sum(), z)[0]
         return gradient / per_item(torch.minimum(level, photons / level), x)
+
+
+def _relaxed(own: Penalty) -> Penalty:
+    """It pulls less towards a small support, and more against gathering the light in one."""
+    return own._replace(sparsity=own.sparsity / 2, kinks=own.kinks / 1.5, excess=2 * own.excess)
 
 
 def _likelihood_gradient(data: Measurement, x: Tensor, muting: float) -> Callable[[], Tensor]:

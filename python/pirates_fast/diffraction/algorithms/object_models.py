@@ -5,17 +5,14 @@ from dataclasses import replace
 from ...ops.descent_twin import Penalty
 from .maximum_likelihood import MaximumLikelihood
 
-CRYSTAL = MaximumLikelihood(haste=1.5)
+CRYSTAL = MaximumLikelihood(haste=1.5, lenient=True)
 """A nearly even magnitude with sharp edges, perhaps with voids and dislocations."""
 
 STRAINED = MaximumLikelihood(
-    CRYSTAL.penalty._replace(
-        sparsity=0.3, bending=2.0, kinks=0.15, bending_width=0.03, excess=40.0
-    ),
+    CRYSTAL.penalty._replace(sparsity=0.3, bending=2.0, bending_width=0.03, excess=40.0),
     begin=0.55,
     rate=(0.55, 0.004),
     photons=(12, 1e5),
-    muting=2.0,
     tightening=1.0,
     widening=1.0,
     strain_degree=6,

@@ -27,9 +27,7 @@ class Recipe:
     suits: Callable[[Measurement], bool] | None = None  # by default, every pattern
     independent: bool = True  # whether its starts can confirm each other
     blur: float = 0.0  # the σ in pixels that it assumes, while none is known
-    sequels: Sequence[
-        "Recipe"
-    ] = ()  # take on its objects if they lead, but are uneven
+    sequels: Sequence["Recipe"] = ()  # take on its objects if they lead, but are uneven
 
     def assumed(self, data: Measurement) -> Measurement:
         if not self.blur or any(data.instrument.variances):

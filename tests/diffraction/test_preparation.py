@@ -174,6 +174,17 @@ def test_a_broad_lopsided_peak_is_not_pushed_off_the_array():
     assert pf.prepare(data).intensity.sum() > 0.998 * data.sum()
 
 
+@pytest.mark.parametrize(("peak", "background"), [(1000, 5), (300, 1), (100, 1), (30, 0.1)])
+def test_a_background_is_no_part_of_a_broad_peak(peak, background):
+    y, x = np.indices((128, 128)) - 64
+    phase = 0.05 * x**2 + 0.003 * y**3 + 0.03 * x * y + 0.03 * y**2
+    crystal = (abs(x) < 11) * (abs(y) < 9) * (abs(x + y) < 15) * np.exp(1j * phase)
+    mean = np.roll(np.fft.fftshift(abs(np.fft.fft2(crystal)) ** 2), (14, -20), (0, 1))
+    data = np.random.default_rng(0).poisson(peak * mean / mean.max() + background)
+    found = pf.prepare(data, pf.Preparation(crop="none"))
+    assert find_centre(found.intensity, found.mask) == pytest.approx((64, 64), abs=3)
+
+
 def test_the_monitor_follows_the_frames():
     data, flux = counts(dimensions=3, size=24), 100.0 + np.arange(48)
     flux[20] = 0

@@ -142,6 +142,7 @@ def reconstruct(
         "star_diameter_mas": stages.setup.star_diameter_mas
         and float(stages.setup.star_diameter_mas),
         "instrument": [*map(float, instrument.spreads), bool(instrument.excess_noise)],
+        "companions": bool(companions),
         "samples": int(samples),
         "ewc": ewc if isinstance(ewc, str) else ewc and float(ewc),
         "freeze": [int(freeze_first), int(freeze_last)],

@@ -46,10 +46,7 @@ class Facets:
     vortices: bool = False  # multiply by a second polynomial, complex, whose zeros are dislocations
     keep: int = 4
     bumps: float = 0.35  # the share of starts whose phase is first a bump, as an inclusion gives
-    floor: tuple[float, float] = (
-        0.1,
-        0.01,
-    )  # of the mean, below which pixels are muted; first, last
+    floor: tuple[float, float] = (0.1, 0.01)  # of the mean, muting fainter pixels; and in focusing
     radius: tuple[float, float] = (0.6, 0.85)  # the range of the first balls'
     plane_rate: float = 0.025
     height_rate: float = 0.015
@@ -204,8 +201,10 @@ class _Fit:
                 values = (search.values + rise).clamp(values - _ROUNDING, values + _ROUNDING)
             if search.step(values, gradient, gradient * inverse_hessian):
                 break
-            if step % _CHECKS == 0:
+            if step % (2 * _CHECKS) == 0:
                 self._state.report(self._rows[:0], "Facets", (1 + step / steps) / 2)
+                if search.look()[2]:
+                    break
         self._rows = at.points[best_first(search.values)]
 
     def is_cramped(self) -> bool:

@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 from scipy import fft, ndimage
 
+from .noise import faintest
+
 _CEILING = 4.0  # of the logarithm, which it reaches at 18 times the median
 _MOST_PIXELS = 2**20  # of a larger pattern, a sample gives the rough centre
 _CORNER = 1 / 8  # of an axis: how far from the corner a peak in FFT order may seem to lie
 _CONTINUOUS = 0.4  # the least ratio of the amplitudes on the two sides of a periodic array's seam
 CLOSE = 1 / 32  # of an axis: an offset that tilts the object's phase by only 0.2 rad a pixel
 _BRIGHT = 0.003  # of the peak: pixels that count towards its centroid
+_ABOVE_BACKGROUND = 3.0  # times the level that a tenth of the pattern stays under
 _SPILT = 1e-4  # of the peak's light, which may be lost at each end
 _MORE_SYMMETRIC = 0.1  # the ratio of squared differences from the mirror image
 
@@ -76,11 +79,14 @@ def sparing_centre(
     the middle, and else goes no farther than keeps all of it; unless the pattern is far more
     symmetric about the centre."""
     shape = np.array(intensity.shape)
-    bright = np.where(intensity > _BRIGHT * intensity.max(), intensity, 0)
+    if not (whole & (centre != shape // 2)).any() or not intensity.any():
+        return centre
+    if not (bright := _bright(intensity, mask)).any():
+        return centre
     offsets = np.minimum(abs(centre - shape // 2), abs(centroid(bright) - shape // 2))
     close = whole & (offsets <= np.maximum(2, CLOSE * shape))
     middle = np.where(close, shape // 2, centre)
-    if (moving := whole & ~close).any() and bright.any():
+    if (moving := whole & ~close).any():
         first, last = _ends_of_peak(bright)
         middle = np.where(moving, centre.clip(last - (shape - 1) // 2, first + shape // 2), middle)
 
@@ -97,6 +103,14 @@ def sparing_centre(
 def centroid(intensity: np.ndarray) -> np.ndarray:
     """The mean index along each axis."""
     return np.array([line @ np.arange(len(line)) / line.sum() for line in _profiles(intensity)])
+
+
+def _bright(intensity: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """The pattern, where it stands above its background and is no trifle beside its peak."""
+    smooth = ndimage.uniform_filter(intensity, 5, np.float32)
+    background = np.quantile(smooth[~mask], 0.1)
+    is_lit = smooth > max(_ABOVE_BACKGROUND * background, faintest(intensity))
+    return np.where(is_lit & (intensity > _BRIGHT * intensity.max()), intensity, 0)
 
 
 def _ends_of_peak(bright: np.ndarray) -> np.ndarray:

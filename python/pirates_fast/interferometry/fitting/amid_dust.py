@@ -61,15 +61,18 @@ class PointSearch:
         self._errors, grid = errors.hypot(errors.new_tensor(_stray(objective))), objective.fit_grid
         self._places = torch.stack(torch.broadcast_tensors(grid.east, grid.north), -1)
         self._is_apart = _is_apart(objective, self._places)
+        self._is_untried = self._is_apart.clone()
 
     def likeliest(self) -> Companion | None:
-        """If its evidence is worth a fit."""
+        """If its evidence is worth a fit. No place near it is offered again."""
         ratios, errors = self._ratios, self._errors
         evidence = (ratios / errors) ** 2 + 2 * (errors / _USUAL_RATIO).clamp(max=1).log()
-        evidence = evidence.where((ratios > 0) & self._is_apart, 0)
+        evidence = evidence.where((ratios > 0) & self._is_untried, 0)
         best = divmod(int(evidence.argmax()), len(evidence))
         if evidence[best] < _WORTH_A_FIT:
             return None
+        distances = (self._places - self._places[best]).norm(dim=-1)
+        self._is_untried &= distances > _nearest_mas(self._objective)
         east, north = self._places[best].tolist()
         return Companion(east, north, min(ratios[best].item(), 1))
 
@@ -79,7 +82,10 @@ class PointSearch:
         grid = self._objective.fit_grid
         errors = self._errors.hypot(_clumps(self._objective, grid.east[0], grid.north[:, 0]))
         limit = COMPANION_THRESHOLD * float((errors * self._is_apart).max())
-        return f"a companion with under {100 * limit:.2g}% of the star's flux could pass for dust"
+        return (
+            f"a companion with under {100 * limit:.2g}% of the star's flux could pass for dust, "
+            f"as could a brighter one within {_nearest_mas(self._objective):.2g} mas of the limb"
+        )
 
 
 def fitted_point(posterior: Posterior, companion: Companion) -> Point:
@@ -93,11 +99,15 @@ def fitted_point(posterior: Posterior, companion: Companion) -> Point:
 @torch.no_grad()
 def _is_apart(objective: Objective, places: Tensor) -> Tensor:
     """From the star's limb, and from its companions."""
-    sky, nearest = objective.sky, NEAREST * objective.observation.coverage.resolution_mas
+    sky, nearest = objective.sky, _nearest_mas(objective)
     is_apart = places.norm(dim=-1) > next(sky.each(Star)).limb_diameter_mas / 2 + nearest
     for companion in sky.each(Companion):
         is_apart &= (places - companion.place_mas).norm(dim=-1) > nearest
     return is_apart
+
+
+def _nearest_mas(objective: Objective) -> float:
+    return NEAREST * objective.observation.coverage.resolution_mas
 
 
 def _stray(objective: Objective) -> float:

@@ -40,6 +40,7 @@ from .unknowns import Unknowns
 
 _SECOND_FLOOR, _LAST_ROUND = 2e-3, ((1e-3, 1e-5),)  # the least σ_V, once the data are calibrated
 _MOST_LAST_ROUNDS = 4
+_MOST_CLUMPS = 2  # points that are tried in vain, before the search for companions ends
 _WILD = 7.0  # errors, as the likelihood has widened them
 
 
@@ -194,17 +195,19 @@ class Stages:
                 others = [x for x in self.objective.sky.each(AnalyticPart) if x is not companion]
                 self.objective = self._restarted(self.objective, others)
                 self._curvature = self._fit_last_layer(self.objective, steps)
-        search = PointSearch(self._curvature)
+        search, clumps = PointSearch(self._curvature), 0
         while len(stars := list(self.objective.sky.each(AnalyticPart))) <= MOST_COMPANIONS:
-            if not (new := search.likeliest()):
+            if clumps == _MOST_CLUMPS or not (new := search.likeliest()):
+                self.caveats.append(search.caveat)
                 break
             new.start(self.setup)
             trial = self._restarted(self.objective, [*deepcopy(stars), new])
             posterior = self._fit_last_layer(trial, steps)
-            if not self._stands_out(fitted_point(posterior, new)):
-                break
-            self.objective, self._curvature, search = trial, posterior, PointSearch(posterior)
-        self.caveats.append(search.caveat)
+            if self._stands_out(fitted_point(posterior, new)):
+                self.objective, self._curvature, search = trial, posterior, PointSearch(posterior)
+            else:
+                clumps += 1
+                self.monitor(self.objective, self.objective.chi2())
 
     def _stands_out(self, point: Point) -> bool:
         if point.over_dust < COMPANION_THRESHOLD <= point.over_noise:

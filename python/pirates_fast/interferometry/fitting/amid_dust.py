@@ -61,18 +61,15 @@ class PointSearch:
         self._errors, grid = errors.hypot(errors.new_tensor(_stray(objective))), objective.fit_grid
         self._places = torch.stack(torch.broadcast_tensors(grid.east, grid.north), -1)
         self._is_apart = _is_apart(objective, self._places)
-        self._is_untried = self._is_apart.clone()
 
     def likeliest(self) -> Companion | None:
-        """If its evidence is worth a fit. No place near it is offered again."""
+        """If its evidence is worth a fit."""
         ratios, errors = self._ratios, self._errors
         evidence = (ratios / errors) ** 2 + 2 * (errors / _USUAL_RATIO).clamp(max=1).log()
-        evidence = evidence.where((ratios > 0) & self._is_untried, 0)
+        evidence = evidence.where((ratios > 0) & self._is_apart, 0)
         best = divmod(int(evidence.argmax()), len(evidence))
         if evidence[best] < _WORTH_A_FIT:
             return None
-        distances = (self._places - self._places[best]).norm(dim=-1)
-        self._is_untried &= distances > _nearest_mas(self._objective)
         east, north = self._places[best].tolist()
         return Companion(east, north, min(ratios[best].item(), 1))
 

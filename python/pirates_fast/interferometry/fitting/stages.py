@@ -40,7 +40,6 @@ from .unknowns import Unknowns
 
 _SECOND_FLOOR, _LAST_ROUND = 2e-3, ((1e-3, 1e-5),)  # the least σ_V, once the data are calibrated
 _MOST_LAST_ROUNDS = 4
-_MOST_CLUMPS = 2  # points that are tried in vain, before the search for companions ends
 _WILD = 7.0  # errors, as the likelihood has widened them
 
 
@@ -195,19 +194,19 @@ class Stages:
                 others = [x for x in self.objective.sky.each(AnalyticPart) if x is not companion]
                 self.objective = self._restarted(self.objective, others)
                 self._curvature = self._fit_last_layer(self.objective, steps)
-        search, clumps = PointSearch(self._curvature), 0
+        search = PointSearch(self._curvature)
         while len(stars := list(self.objective.sky.each(AnalyticPart))) <= MOST_COMPANIONS:
-            if clumps == _MOST_CLUMPS or not (new := search.likeliest()):
-                self.caveats.append(search.caveat)
+            if not (new := search.likeliest()):
                 break
             new.start(self.setup)
             trial = self._restarted(self.objective, [*deepcopy(stars), new])
             posterior = self._fit_last_layer(trial, steps)
-            if self._stands_out(fitted_point(posterior, new)):
-                self.objective, self._curvature, search = trial, posterior, PointSearch(posterior)
-            else:
-                clumps += 1
+            if not self._stands_out(fitted_point(posterior, new)):
                 self.monitor(self.objective, self.objective.chi2())
+                break
+            self.objective, self._curvature, search = trial, posterior, PointSearch(posterior)
+        if len(stars) <= MOST_COMPANIONS:
+            self.caveats.append(search.caveat)
 
     def _stands_out(self, point: Point) -> bool:
         if point.over_dust < COMPANION_THRESHOLD <= point.over_noise:

@@ -1,5 +1,6 @@
 """Strained crystals, real particles and the instrument's faults, with default settings."""
 
+from dataclasses import replace
 from math import pi
 
 import numpy as np
@@ -14,7 +15,7 @@ from pirates_fast.diffraction.calibration import Calibration
 from pirates_fast.diffraction.friedel import asymmetry
 from pirates_fast.diffraction.overflow import extended, has_bright_rim
 from pirates_fast.diffraction.polynomials import carrier
-from pirates_fast.phasing import STRAINED
+from pirates_fast.phasing import CRYSTAL, METHODS, STRAINED
 from series import scans
 
 
@@ -54,9 +55,10 @@ def test_a_pointed_crystal_is_longer_than_its_autocorrelation_shows(monkeypatch,
 
 def test_a_faint_crystal_keeps_its_edge():
     made = pf.make_crystal(pf.CrystalSettings(photons=1e5, seed=7), 1)
-    result = solved(made, 0.12)
-    assert result.support.sum() == pytest.approx(np.count_nonzero(made.truth), rel=0.02)
-    assert result.excess_r_factor < 0.01
+    strict = replace(METHODS["auto"][0], fits=[replace(CRYSTAL, lenient=False)])
+    results = solved(made, 0.12), pf.retrieve(made.data, recipe=strict, rounds=1)
+    error, eroded = (pf.object_error(one.object, made.truth) for one in results)
+    assert error < 0.9 * eroded
 
 
 def test_double_dip_alone_solves_strain():

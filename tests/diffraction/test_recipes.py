@@ -45,7 +45,8 @@ def test_generators_keep_to_a_known_support():
 
 @pytest.mark.parametrize("ticks", [0, 40, 500])
 def test_a_time_limit_never_loosens_the_verdict(monkeypatch, ticks):
-    """On a clock that ticks at each look. The uneven object needs every family's turn."""
+    """On a clock that ticks at each look. The uneven object needs every family's turn.
+    The last limit comes just after its first sequel, which is the first good fit to it."""
     clock = itertools.count()
     for module in "retrieval", "algorithms.tasks":
         fake = type("Time", (), {"time": staticmethod(lambda: next(clock))})

@@ -6,6 +6,7 @@ python benchmarks/strained.py docs/strained.png
 import sys
 
 import numpy as np
+import torch
 from matplotlib.figure import Figure
 
 import pirates_fast as pf
@@ -33,7 +34,7 @@ if __name__ == "__main__":
         for axes, method, rounds in (column[2], "hes", 1), (column[3], "auto", None):
             result = pf.retrieve(pf.Pattern(crystal.data, centred=True), method, rounds=rounds)
             x, error = (
-                aligned(result.object, crystal.truth),
+                aligned(*map(torch.from_numpy, (result.object, crystal.truth))).numpy(),
                 pf.object_error(result.object, crystal.truth),
             )
             level = np.linalg.norm(x) / np.linalg.norm(crystal.truth)

@@ -117,6 +117,7 @@ def _run(op, *args, **kwargs):
 def install():
     """Register the device for the rest of this process. The cache keeps its library alive."""
     _setup_privateuseone_for_python_backend(DEVICE.partition(":")[0])
+    torch.get_device_module(DEVICE).get_amp_supported_dtype = lambda: [torch.bfloat16]
     torch.__future__.set_swap_module_params_on_conversion(True)
     torch.autograd.set_multithreading_enabled(False)
     # Factories and `torch.as_tensor` have no DeviceTensor to dispatch on, and end in these ops.

@@ -12,7 +12,7 @@ import pytest
 from matplotlib.image import imread
 
 import pirates_fast as pf
-from pirates_fast.diffraction.analysis.comparison import phase_ramp
+from pirates_fast.diffraction.analysis.ramps import phase_ramp
 
 SMALL = pf.make_crystal(pf.CrystalSettings(size=24, photons=1e6), 2)
 

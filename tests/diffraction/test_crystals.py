@@ -3,13 +3,16 @@
 import numpy as np
 import pytest
 import torch
+import torch
 from scipy import ndimage
 from scipy.spatial.distance import pdist
 from skimage.morphology import convex_hull_image
+from skimage.registration import phase_cross_correlation
 from skimage.restoration import unwrap_phase
 
 from fourier_oracle import direct_transform
 from pirates_fast import CrystalSettings, InputError, make_crystal, object_error
+from pirates_fast.diffraction.analysis.comparison import distance
 from pirates_fast.diffraction.simulation.phases import POISSON_RATIO, dislocation_displacement
 
 
@@ -98,6 +101,17 @@ def test_error_finds_any_shift_of_a_strained_object():
     for shift in np.random.default_rng(0).uniform(-1, 1, (8, 2)):
         moved = np.fft.ifftn(ndimage.fourier_shift(np.fft.fftn(truth), shift))
         assert object_error(moved, truth) < 0.01
+
+
+@pytest.mark.parametrize("dimensions", [2, 3])
+def test_a_shifted_noisy_object_has_scikit_images_error(dimensions):
+    random, truth = np.random.default_rng(0), make_crystal(CrystalSettings(dimensions, 24)).truth
+    for noise in 0.01, 0.1, 0.5:
+        x = ndimage.shift(truth, random.uniform(-2, 2, dimensions))
+        x *= 1 + noise * random.normal(size=x.shape)
+        wide = (np.pad(a, (0, 24)).astype(complex) for a in (truth, x))
+        expected = phase_cross_correlation(*wide, upsample_factor=25, normalization=None)[1]
+        assert distance(*map(torch.tensor, (x, truth))) == pytest.approx(expected, abs=1e-4)
 
 
 def test_error_is_the_sine_of_the_angle():

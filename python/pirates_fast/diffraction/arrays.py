@@ -72,10 +72,11 @@ def frequencies(size: int) -> Tensor:
     return torch.from_numpy(np.fft.ifftshift(np.arange(size) - size // 2))
 
 
-def squared_frequencies(shape: Shape, units: Sequence[float]) -> Tensor:
+def squared_frequencies(pattern: Tensor, units: Sequence[float]) -> Tensor:
     """|q|² of each pixel in FFT order, where a step along each axis is so many units."""
-    steps = (frequencies(size) * float(unit) for size, unit in zip(shape, units, strict=True))
-    return reduce(lambda grid, step: grid[..., None] + step**2, steps, torch.zeros(()))
+    steps = zip(map(frequencies, pattern.shape), map(float, units), strict=True)
+    squares = ((step * unit).square().to(pattern.device) for step, unit in steps)
+    return reduce(lambda grid, square: grid[..., None] + square, squares)
 
 
 def profile(x: Tensor, axis: int) -> np.ndarray:
@@ -86,7 +87,7 @@ def profile(x: Tensor, axis: int) -> np.ndarray:
 def low_frequencies(small: Shape, large: Shape) -> tuple[Tensor, ...]:
     """Indexes the part of a large spectrum that a small one holds, both in FFT order."""
     places = [frequencies(few) % many for few, many in zip(small, large, strict=True)]
-    return torch.meshgrid(*places, indexing="ij")
+    return tuple(own.view(-1, *[1] * (len(small) - 1 - k)) for k, own in enumerate(places))
 
 
 def along_axes(x: Tensor, matrices: Sequence[Tensor]) -> Tensor:

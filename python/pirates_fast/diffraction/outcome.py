@@ -46,8 +46,7 @@ def outcome(
         x, mode, spread = _in_frame_of(start, pattern.shape, x, mode, spread)
     rival = None
     if verdict.rival:
-        pair = (one.cpu().numpy() for one in (grid.object_on_whole(verdict.rival.x), x))
-        rival = calibration.restored(torch.from_numpy(aligned(*pair)))
+        rival = calibration.restored(aligned(grid.object_on_whole(verdict.rival.x), x))
     return Retrieval(
         object=calibration.restored(x),
         support=support_of(x).cpu().numpy(),

@@ -59,25 +59,36 @@ orthonormal = lru_cache(8)(Orthonormal)
 
 def carrier(x: Tensor, degree: int) -> Tensor:
     """The polynomial whose slopes best match those of one object's phase."""
-    terms, bases = powers(x.ndim, degree)[1:], [legendre(size, degree) for size in x.shape]
-    own, rows, slopes = x.cpu().nan_to_num(), [], []
+    own, rows, slopes = x.nan_to_num(), [], []
+    terms, bases, tables = _tables(tuple(x.shape), degree, x.device)
     for axis, size in enumerate(x.shape):
         turn = own.narrow(axis, 1, size - 1) * own.narrow(axis, 0, size - 1).conj()
         strength = power(turn).sqrt().sqrt()
-        lit = torch.nonzero(strength > 0.3 * strength.max())
+        strength /= strength.max()
+        lit = torch.nonzero(strength > 0.3)
         at = lit[:: 1 + len(lit) // _MOST_SAMPLES].unbind(1)
-        tables = [basis.diff(dim=0) if k == axis else basis for k, basis in enumerate(bases)]
-        factors = (
-            table[i][:, column] for table, i, column in zip(tables, at, terms.T, strict=True)
-        )
-        weight = strength[at] / strength.max()
-        rows.append(reduce(torch.mul, factors) * weight[:, None])
+        factors = (table[i] for table, i in zip(tables[axis], at, strict=True))
+        weight = strength[at]
+        rows.append(reduce(torch.mul, factors, weight[:, None]))
         slopes.append(turn[at].angle() * weight)
     design, wanted = torch.cat(rows).double(), torch.cat(slopes).double()
     normal = design.T @ design
-    ridge = (1e-7 * normal.trace() / len(normal) + 1e-12) * torch.eye(len(normal))
-    phase = torch.zeros([degree + 1] * x.ndim)
-    phase[tuple(terms.T)] = torch.linalg.solve(normal + ridge, design.T @ wanted).float()
+    normal.diagonal().add_(1e-7 * normal.trace() / len(normal) + 1e-12)
+    series = torch.linalg.solve(normal.cpu(), (wanted @ design).cpu())
+    phase = torch.zeros([degree + 1] * x.ndim).index_put_(terms, series.float()).to(x.device)
     for basis in bases:
         phase = phase.movedim(0, -1) @ basis.T
-    return phase.to(x.device)
+    return phase
+
+
+@lru_cache(8)
+def _tables(
+    shape: tuple[int, ...], degree: int, device: torch.device
+) -> tuple[tuple[Tensor, ...], list[Tensor], list[list[Tensor]]]:
+    """Each term's degree along each axis; that axis's polynomials; and for the slope along each
+    axis, the terms' factors (places, terms) along all."""
+    terms = torch.from_numpy(powers(len(shape), degree)[1:]).unbind(1)
+    bases = [legendre(size, degree) for size in shape]
+    plain = [basis[:, own].to(device) for basis, own in zip(bases, terms, strict=True)]
+    tables = [[*plain[:k], own.diff(dim=0), *plain[k + 1 :]] for k, own in enumerate(plain)]
+    return terms, [basis.to(device) for basis in bases], tables

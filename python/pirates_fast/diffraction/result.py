@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import fft, ndimage
 
-from .analysis.comparison import phase_ramp, with_ramp
+from .analysis.ramps import phase_ramp, with_ramp
 from .pattern import Pattern
 from .trust import Trust
 

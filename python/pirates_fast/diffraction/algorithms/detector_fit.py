@@ -80,7 +80,8 @@ def _flux(data: Peak, blurred: Tensor) -> Tensor:
     before = own.exposure(blurred).expand(len(blurred), 1, 1)
     model, seen = blurred * before, data.counts - own.background
     weights = data.fitted / (1 + own.background + (model + (seen - model).abs()) / _WELL_LIT)
-    squares = squared_frequencies(data.shape, [1 / n for n in data.shape])
+    # A GPU's scattered sums would not repeat to the last bit.
+    squares = squared_frequencies(seen, [1 / n for n in data.shape]).cpu()
     shell = (_SHELLS * squares.sqrt()).long().flatten(1)
     seen, model = (
         torch.zeros(len(x), _SHELLS).scatter_add_(1, shell, (weights * x).flatten(1).cpu())

@@ -116,7 +116,7 @@ class _Fit:
         normals = torch.where(is_slender, normals @ self._grid.squeezing(), normals)
         planes = torch.cat([normals, radii.expand(-1, self._planes, 1)], 2)
         planes /= normals.norm(dim=2, keepdim=True)
-        squares = squared_frequencies(pattern.shape, [1] * rank)
+        squares = squared_frequencies(pattern, [1] * rank)
         slope = math.pi * (squares * pattern / pattern.sum()).sum().sqrt().nan_to_num()
         sizes = slope * (0.17 * (order == 2) + 0.025 * (order == 3) + 0.025 * (order == 4))
         terms = torch.randn(starts, 1 + 2 * self._has_vector, len(order), generator=random)

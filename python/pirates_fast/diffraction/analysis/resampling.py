@@ -9,7 +9,7 @@ from ...common.errors import InputError
 from ..geometry import Geometry
 from ..pattern import Pattern
 from ..preparation.centring import centroid
-from .comparison import with_ramp
+from .ramps import with_ramp
 
 if TYPE_CHECKING:
     from ..result import Retrieval

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from ..analysis.comparison import phase_ramp
+from ..analysis.ramps import phase_ramp
 from ..arrays import frequencies
 from ..model.calibration import Calibration
 from ..model.peak import Peak

@@ -53,7 +53,7 @@ class Candidate:
         """The object error between the two."""
         if other not in self._distances:
             pair = torch.stack([other.x, self.x])
-            self._distances[other] = distance(*pair[occupied(pair)].cpu().numpy())
+            self._distances[other] = distance(*pair[occupied(pair)])
         return self._distances[other]
 
 

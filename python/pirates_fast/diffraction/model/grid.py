@@ -115,7 +115,7 @@ def binning(data: Peak, oversampling: float, extent: Shape = ()) -> Shape:
 def rim(data: Peak) -> Tensor:
     """True beyond the detector; or, if there is no such margin, in its outer sixteenths."""
     inner = data.reach or tuple(n - 2 * (n // 16) for n in data.shape)
-    outer = torch.ones(data.shape, dtype=torch.bool)
+    outer = torch.ones_like(data.measured)
     outer[low_frequencies(inner, data.shape)] = False
     return outer
 
@@ -153,7 +153,7 @@ def _lit_shape(data: Peak, darkest: float) -> Shape:
 
 
 def _has_bright_rim(data: Peak) -> bool:
-    counts = data.counts[rim(data).to(data.device) & data.measured].cpu()
+    counts = data.counts[rim(data) & data.measured]
     total, excess = float(data.counts.sum()), counts - counts.median()
     bright = _BRIGHT * total / data.counts.numel()
     return bool(excess[excess > bright + 4 * bright**0.5].sum() > _LEAST_SHARE * total)

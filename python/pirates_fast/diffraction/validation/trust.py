@@ -20,16 +20,15 @@ def assess(
     it. A voxel has these `sizes`, in that `unit`."""
     starts = [data.scaled(x).nan_to_num() for x in starts]
     best, box = starts[0], occupied(torch.stack(starts))[1:]
-    reference = best[box].cpu().numpy()
-    stack = np.array([reference, *(aligned(x[box].cpu().numpy(), reference) for x in starts[1:])])
-    flat = stack.reshape(len(stack), -1).astype(complex)
-    energies, mixtures = np.linalg.eigh(flat.conj() @ flat.T)
+    stack = torch.stack([best[box], *(aligned(x[box], best[box]) for x in starts[1:])])
+    flat = stack.flatten(1).to(torch.complex128)
+    energies, mixtures = np.linalg.eigh((flat.conj() @ flat.T).cpu().numpy())
     first = mixtures[:, -1] * np.exp(-1j * np.angle(mixtures[0, -1])) / np.sqrt(len(stack))
     mode = torch.zeros_like(best)
-    mode[box] = torch.from_numpy(np.tensordot(first, stack, 1)).to(mode)
+    mode[box] = torch.tensordot(torch.from_numpy(first).to(stack), stack, 1)
     differences = best.new_zeros(len(stack) - 1, *best.shape)
-    differences[(slice(None), *box)] = torch.from_numpy(stack[1:] - reference).to(best)
-    shells, prtf = _transfer(data, torch.from_numpy(stack.mean(0)).to(best), sizes.tolist())
+    differences[(slice(None), *box)] = stack[1:] - stack[0]
+    shells, prtf = _transfer(data, stack.mean(0), sizes.tolist())
     weights = energies[::-1].clip(0) / max(energies.sum(), 1e-300)
     return Trust(*_deviances(data, best), weights, shells, prtf, unit), mode, differences
 
@@ -43,7 +42,7 @@ def _deviances(data: Peak, x: Tensor) -> tuple[float, float]:
         held &= ~data.detector.parasites
 
     def deviance(counts: Tensor, where: Tensor) -> float:
-        n, m = (a[where].cpu().double() for a in (counts, model))
+        n, m = (a[where].double() for a in (counts, model))
         return 2 * float((m - n + torch.xlogy(n, n / m)).sum()) / max(1, len(m))
 
     return deviance(data.counts, data.fitted), deviance(data.unseen, held)
@@ -51,11 +50,11 @@ def _deviances(data: Peak, x: Tensor) -> tuple[float, float]:
 
 def _transfer(data: Peak, mean: Tensor, sizes: list[float]) -> tuple[np.ndarray, np.ndarray]:
     """In each shell, the mean object's amplitudes over the measured ones, where those are not 0."""
-    square = squared_frequencies(data.shape, (1 / np.multiply(data.shape, sizes)).tolist())
-    highest, measured = 0.5 / max(sizes), (data.counts * data.fitted).cpu() > 0
-    shell = (square.sqrt_() * (_SHELLS / highest)).long().clamp_(max=_SHELLS)[measured]
+    square = squared_frequencies(data.counts, (1 / np.multiply(data.shape, sizes)).tolist())
+    highest, measured = 0.5 / max(sizes), data.counts * data.fitted > 0
+    shell = (square.sqrt_() * (_SHELLS / highest)).long().clamp_(max=_SHELLS)[measured].cpu()
     model, counts = (
-        np.bincount(shell, x.cpu()[measured].sqrt(), _SHELLS + 1)[:-1]
+        np.bincount(shell, x[measured].sqrt().cpu(), _SHELLS + 1)[:-1]
         for x in (data.intensity(mean), data.counts)
     )
     if not (lit := counts > 0).any():

@@ -21,12 +21,12 @@ _SEPARABLE, _FLAT = 0.995, 0.9  # of the energy
 
 def ambiguity(x: Tensor, support: Tensor) -> str | None:
     """Why an object that fits its pattern may still not be the true one."""
-    x, support = x.cpu().to(torch.complex128), support.cpu()
+    x = x.to(torch.complex128)
     energy = power(x)
     if support.sum() < _FEWEST_PIXELS:
         return "the object is a point, as noise or a flat background would make it"
     # Defocus changes no intensity in the pattern, so only a sharp edge rules it out.
-    near = torch.from_numpy(binary_dilation(support.numpy(), iterations=3))
+    near = torch.from_numpy(binary_dilation(support.cpu().numpy(), iterations=3)).to(x.device)
     skirt, outside = (
         float(energy[part].sum() / energy.sum()) for part in (near & ~support, ~support)
     )
@@ -34,7 +34,7 @@ def ambiguity(x: Tensor, support: Tensor) -> str | None:
         return f"the object has no clear edge: {outside:.1%} of it lies outside its support"
     for axis in range(x.ndim):
         lines = x.movedim(axis, 0).flatten(1)
-        strengths, factors = torch.linalg.eigh(lines @ lines.mH)
+        strengths, factors = torch.linalg.eigh((lines @ lines.mH).cpu())
         if strengths[-1] > _SEPARABLE * strengths.sum() and not _is_flat(factors[:, -1]):
             return f"the object is separable along axis {axis}, so many others fit as well"
     return None
@@ -44,15 +44,15 @@ def hidden_speckles(data: Peak, support: Tensor) -> float:
     """How many of an object's speckles fit in the largest masked ball about zero frequency."""
     places = (np.flatnonzero(profile(support, axis)) for axis in range(support.ndim))
     extents = [lit[-1] - lit[0] + 1 if len(lit) else 0 for lit in places]
-    square = squared_frequencies(data.shape, np.divide(extents, data.shape).tolist())
-    radius = float(square[data.measured.cpu()].min().sqrt())
+    square = squared_frequencies(data.counts, np.divide(extents, data.shape).tolist())
+    radius = float(square[data.measured].min().sqrt())
     return math.pi * radius**2 if len(data.shape) == 2 else 4 / 3 * math.pi * radius**3
 
 
 def overflows(data: Peak, x: Tensor, support: Tensor) -> bool:
     """Whether a part of the object was not measured: its light falls beyond the detector, or the
     edges are bright because the phase turns nearly too fast for the voxels."""
-    model = data.intensity(x).cpu()
+    model = data.intensity(x)
     share = float((model * rim(data)).sum() / model.sum())
     if data.reach or share < _MOST_AT_EDGE:
         return share > _MOST_LOST

@@ -14,6 +14,7 @@ from .uniqueness import ambiguity, hidden_speckles, overflows
 _ZOOMS = 1.22, 0.83
 _MOST_EXCESS = 0.065
 _MOST_HIDDEN = 40  # speckles
+_MOST_DRAWS = 2**19  # pixels, whose noise stands for that of all
 _FEWEST_PHOTONS = 5  # for each pixel of the support
 
 
@@ -87,11 +88,14 @@ def _defocused(best: Candidate) -> list[Candidate]:
 
 def r_factors(one: Candidate) -> tuple[float, float]:
     """The relative L2 error of an object's amplitudes, and what is left of it beyond the noise."""
-    model = one.data.expected(one.x)[one.data.fitted].cpu().double()
-    seen = one.data.counts[one.data.fitted].cpu().double().sqrt()
-    simulated = torch.poisson(model, torch.Generator().manual_seed(0)).sqrt()
-    found, noise = (float((a - model.sqrt()).norm() / seen.norm()) for a in (seen, simulated))
-    return found, math.sqrt(max(0, found**2 - noise**2))
+    model, seen = (a[one.data.fitted].double() for a in (one.data.expected(one.x), one.data.counts))
+    some = model[:: 1 + 2 * (len(model) // _MOST_DRAWS)].cpu()
+    simulated = torch.poisson(some, torch.Generator().manual_seed(0))
+    found, noise = (
+        float((a.sqrt() - b.sqrt()).square().mean() / seen.mean())
+        for a, b in ((seen, model), (simulated, some))
+    )
+    return math.sqrt(found), math.sqrt(max(0, found - noise))
 
 
 def _undersampled_axes(one: Candidate, has_failed: bool) -> list[int]:

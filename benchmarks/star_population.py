@@ -1,13 +1,17 @@
 """Default reconstructions of a random population of stars, and their scores.
 
-python benchmarks/star_population.py FILE.jsonl [--count 400] [--seed 1] [--without AddShell]
+python benchmarks/star_population.py [--count 400] [--seed 4] [--worth] [--jobs 2]
 
-Each fit is a line of FILE and is not repeated, so a stopped run carries on. Seed 0 is for tuning.
+Each fit is stored in --folder and is not repeated, so a stopped run carries on. Seeds 0 to 3 are
+for tuning. --worth takes each move away in turn, from the cases whose sky it helped to make.
+Times are CPU seconds, so use one thread.
 """
 
 import argparse
 import json
 import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,12 +22,36 @@ from random_stars import draw
 FIGURES = "star diameter_mas", "dust share", "dust radius_mas"
 
 
+class Signed(pf.Move):
+    """A move that adds its name to the `lineage` of each sky that it proposes."""
+
+    def __init__(self, move):
+        self.move, self.once, self.urgency = move, move.once, move.urgency
+        self.name = type(move).__name__
+
+    def __call__(self, fit):
+        return (x._replace(make=partial(self.signed, x.make, fit)) for x in self.move(fit))
+
+    def signed(self, make, fit):
+        model = make()
+        model.sky.lineage = [*getattr(fit.sky, "lineage", []), self.name]
+        return model
+
+
+def stored(options, without, number):
+    path = options.folder / f"{without or 'default'}_{options.seed}_{number}.json"
+    if not path.exists():
+        path.write_text(json.dumps(run(number, options.seed, without), default=float))
+    return json.loads(path.read_text())
+
+
 def run(number, seed, without=None):
     case = draw(number, seed)
-    row, begun, settings = {"number": number, "truth": case.truth}, time.process_time(), {}
-    if without:
-        moves = pf.default_moves("bundled" if case.observation.coverage.polarised else None)
-        settings["moves"] = [move for move in moves if type(move).__name__ != without]
+    row, begun = {"number": number, "truth": case.truth}, time.process_time()
+    moves = map(
+        Signed, pf.default_moves("bundled" if case.observation.coverage.polarised else None)
+    )
+    settings = {"moves": [move for move in moves if move.name != without], "device": "cpu"}
     try:
         result = pf.reconstruct(case.observation, star_diameter_mas=case.given_mas, **settings)
     except Exception as error:
@@ -33,6 +61,7 @@ def run(number, seed, without=None):
         "seconds": time.process_time() - begun,
         "failure": result.failure,
         "dust": bool(result.detected) or result.kind == "image",
+        "lineage": getattr(result.sky, "lineage", []),
         "parts": result.sky.labels,
         "figures": {f"{x.part} {x.name}": [x.value, x.error] for x in result.parameters},
         "companions": [[x.value for x in companion] for companion in result.companions],
@@ -123,21 +152,35 @@ def report(rows):
     print(f"slowest twentieth from {np.quantile(seconds, 0.95):.2f}")
 
 
+def is_wrong(row):
+    """By any measure but 2σ, which chance alone exceeds."""
+    return any(wrong for name, (_, wrong) in scores([row]).items() if "2σ" not in name)
+
+
+def report_worth(rows, each):
+    print("| move | cases that it shaped | wrong | wrong without it |")
+    for name in sorted({name for row in rows for name in row.get("lineage", [])}):
+        own = [row for row in rows if name in row.get("lineage", [])]
+        without = each(name, [row["number"] for row in own])
+        wrong = (sum(map(is_wrong, some)) for some in (own, without))
+        print(f"| {name} | {len(own)} |", " | ".join(map(str, wrong)), "|", flush=True)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", type=Path)
-    parser.add_argument("--count", type=int, default=400)
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--without", help="the name of a move to leave out")
+    add = parser.add_argument
+    add("--count", type=int, default=400)
+    add("--seed", type=int, default=4)
+    add("--worth", action="store_true")
+    add("--jobs", type=int, default=1)
+    add("--folder", type=Path, default=Path("build/stars"))
     options = parser.parse_args()
-    options.file.touch()
-    rows = [json.loads(line) for line in options.file.read_text().splitlines()]
-    for number in range(len(rows), options.count):
-        rows.append(
-            json.loads(
-                line := json.dumps(run(number, options.seed, options.without), default=float)
-            )
-        )
-        with options.file.open("a") as file:
-            print(line, file=file)
-    report(rows[: options.count])
+    options.folder.mkdir(parents=True, exist_ok=True)
+    with ProcessPoolExecutor(options.jobs) as pool:
+
+        def each(without, numbers):
+            return list(pool.map(partial(stored, options, without), numbers))
+
+        report(rows := each(None, range(options.count)))
+        if options.worth:
+            report_worth(rows, each)

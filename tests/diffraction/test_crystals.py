@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import torch
-import torch
 from scipy import ndimage
 from scipy.spatial.distance import pdist
 from skimage.morphology import convex_hull_image

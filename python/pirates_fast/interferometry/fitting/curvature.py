@@ -39,6 +39,12 @@ class Curvature:
         """Sᵀ × vectors (unknowns, k)."""
         return self._whitened(vectors, self._is_tall)
 
+    def covariance(self, vectors: Tensor) -> Tensor:
+        """SSᵀ × vectors (unknowns, k)."""
+        if self._is_tall:
+            return self.root(self.root_transposed(vectors))
+        return self._less(vectors.to(self._wide), self._factor, self._factor)
+
     def marginalised(self, changes: Tensor) -> Tensor:
         """Changes (rows, k) of the residuals, in units of the noise and of all that the unknowns
         could imitate."""

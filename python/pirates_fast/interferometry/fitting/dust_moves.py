@@ -101,10 +101,10 @@ def _scattered(fit: Fit, part: Scatterer, starts: Tensor, more: dict[Gaussian, T
     part.prepare(fit.sky.beside_star(fit.model.setup))
     gaps = (starts[:, 0] - part.star_size().exp() / 2).log()
     values = {part.log_gap: gaps, part.grains.log_radius: (1e-9 * starts[:, 1]).log(), **more}
-    found = []
+    found, points = [], fit.model.points.in_float32()
     for rows in torch.arange(len(starts)).chunk(3):
         part.resolve(float(starts[rows[-1], 0]))
-        found.append(part.variants(fit.model.points, {x: own[rows] for x, own in values.items()}))
+        found.append(part.variants(points, {x: own[rows] for x, own in values.items()}))
     return torch.cat(found)
 
 

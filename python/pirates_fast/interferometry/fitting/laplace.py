@@ -205,7 +205,7 @@ class Fit:
         if self.is_small:
             return 1 - self.curvature.root(torch.eye(count, dtype=torch.float64)).square().sum(1)
         probes = torch.as_tensor(np.random.default_rng(0).choice([-1.0, 1.0], (count, _PROBES)))
-        return 1 - (probes * self.curvature.root(self.curvature.root_transposed(probes))).mean(1)
+        return 1 - (probes * self.curvature.covariance(probes)).mean(1)
 
     def error(self, figure: Tensor) -> float:
         """The standard deviation of any differentiable function of the unknowns."""

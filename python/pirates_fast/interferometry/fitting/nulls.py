@@ -24,7 +24,7 @@ def cross_nulls(model: Model, visibilities: Tensor) -> bool:
     sizes = size() + _MOST_CHANGE * torch.linspace(-1, 1, _TRIALS) ** 3
     lights = star.variants(points, {size: sizes})
     changes = with_planes(lights - lights[_TRIALS // 2], points.planes)
-    costs = torch.stack([likelihood(visibilities + x) for x in changes])
+    costs = likelihood(visibilities + changes)
     costs += ((sizes - size.mean) / size.spread) ** 2
     if is_better := bool(costs.min() < costs[_TRIALS // 2] - _LEAST_GAIN):
         size.move_to(sizes[costs.argmin()])

@@ -8,7 +8,7 @@ from .laplace import Fit
 from .model import Model
 
 _MOST_CHANGES = 12
-_TRIAL_ROUNDS = {True: 4, False: 2}  # of a fit with few unknowns, and with many
+_TRIAL_ROUNDS = 2  # that every proposal gets
 _RIVAL = 0.4  # of the best gain, which a proposal must come near to be pursued
 _CLOSE = 25.0  # in cost; a trial that is no further behind is also pursued
 
@@ -87,7 +87,7 @@ class Search:
         """Fit them briefly, and to the end any that near the `leader`'s cost. Returns the best."""
         trials, finished = [Fit(x.make(), self.report, x.is_rough) for x in proposals], []
         for trial in trials:
-            trial.refine(_TRIAL_ROUNDS[trial.is_small], self.most_steps)
+            trial.refine(_TRIAL_ROUNDS, self.most_steps)
         for trial, proposal in sorted(zip(trials, proposals, strict=True), key=lambda x: x[0].cost):
             trial.refine(most_steps=self.most_steps, bar=leader + _CLOSE)
             gain = self.best.cost - trial.cost

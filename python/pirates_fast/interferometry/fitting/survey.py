@@ -62,7 +62,7 @@ class Survey:
         Re Σ w V, over its own error."""
         curvature, residuals = self._curvature, self.response.residuals.to(self._curvature.rows)
         gradient = residuals @ curvature.rows + self._unknowns
-        step = curvature.root(curvature.root_transposed(gradient[:, None]))[:, 0]
+        step = curvature.covariance(gradient[:, None])[:, 0]
         left = residuals - curvature.rows @ step.to(residuals)
         with torch.enable_grad():
             light = torch.zeros(1, 1, self._points, dtype=torch.complex64).requires_grad_()

@@ -35,7 +35,7 @@ def student_t(residuals: Tensor) -> Tensor:
 
 
 class Likelihood:
-    """Called on a sky's visibilities (planes, points), it gives −2 log L, less `noise.cost`."""
+    """Called on skies' visibilities (..., planes, points), it gives −2 log L, less `noise.cost`."""
 
     def __init__(
         self,
@@ -80,7 +80,7 @@ class Likelihood:
     def __call__(self, visibilities: Tensor, counts: Tensor | None = None) -> Tensor:
         """With `counts` in place of the noise's."""
         counts = self.noise.counts if counts is None else counts
-        return counts @ self.loss(self.residuals(self.predict(visibilities)))
+        return self.loss(self.residuals(self.predict(visibilities))) @ counts
 
     def predict(self, visibilities: Tensor) -> Tensor:
         predicted = self.observables(visibilities, self.instrument())
@@ -101,7 +101,9 @@ class Likelihood:
         if self.whitening:
             # Outliers are tamed first, or whitening would spread them over their neighbours.
             residuals = self.whitening(_TAIL**0.5 * (residuals / _TAIL**0.5).asinh())
-        return self.noise.unshared(residuals[:, None])[:, 0]
+        return self.noise.unshared(residuals.reshape(-1, len(self.values)).T).T.reshape(
+            predicted.shape
+        )
 
     def trust(self, residuals: Tensor) -> Tensor:
         """The w for which Σ w r² has the loss's gradient at these residuals."""
@@ -165,9 +167,9 @@ class Response:
     def __init__(
         self, likelihood: Likelihood, visibilities: Tensor, packed: bool, reach: float = 0.0
     ) -> None:
-        observables, self._noise = likelihood.observables, copy(likelihood.noise)
         predicted, self._whitening = likelihood.predict(visibilities), likelihood.whitening
         residuals = likelihood.residuals(predicted)
+        observables, self._noise = likelihood.observables, copy(likelihood.noise)
         # Nearer to a null than the sky's own error, phases and ratios are far from linear, and
         # would trap a descent. They count for less.
         weakest = observables.leg_powers(visibilities).amin(1)

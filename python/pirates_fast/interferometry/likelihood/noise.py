@@ -8,6 +8,7 @@ fit; but the priors charge for it, and so does the verdict.
 """
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -78,11 +79,16 @@ class Noise:
         # A spectrum of one channel shares nothing, so its τ is just more of its own noise.
         self._own = torch.stack([self.errors**2, responses, self._is_alone * exposure**2])
         self.sigma = (variances[self._block, :3].T * self._own).sum(0).sqrt()
-        self.shared = {
+        vars(self).pop("shared", None)
+
+    @cached_property
+    def shared(self) -> dict[str, SharedErrors]:
+        """Of each block that has spectra."""
+        return {
             name: SharedErrors(
                 curves,
-                basis * (exposure / self.sigma)[self.slices[name], None],
-                variances[k, 2:] @ _of_curves(basis.shape[1]),
+                basis * (self._exposure / self.sigma)[self.slices[name], None],
+                torch.as_tensor(self.variances[k, 2:]) @ _of_curves(basis.shape[1]),
             )
             for name, (k, curves, basis) in self._curves.items()
         }

@@ -88,7 +88,7 @@ class FieldImage(Part):
             scale = gaussian.spread * self.strengths[:, None, None]
             found.append(Tangents([gaussian.whitened], own * scale))
         for gaussian, own in zip(self.weights, of_fields, strict=False):
-            changes = points.transform(self.patterns(grid)[:, None] * own, grid)
+            changes = points.transform(self.patterns(grid)[:, None] * own, grid, torch.float32)
             found.append(Tangents([gaussian.whitened], changes * (gaussian.spread * colours)))
         done = {id(x.parameters[0]) for x in found}
         rest = [x for x in self.parameters() if x.requires_grad and id(x) not in done]

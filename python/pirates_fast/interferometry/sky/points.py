@@ -90,6 +90,12 @@ class Points:
         other.colour, other.legs, other._transforms = torch.arange(len(other.width)), {}, {}
         return other
 
+    def in_float32(self) -> Self:
+        """For tables of starts, which need no more."""
+        other = copy(self)
+        other.frequencies, other.radius = self.frequencies.float(), self.radius.float()
+        return other
+
     @cached_property
     def radius(self) -> Tensor:
         """Each frequency's length."""
@@ -97,14 +103,17 @@ class Points:
 
     def fading(self, cycles: Tensor) -> Tensor | float:
         """What a flat band leaves of fringes (..., n) that lie so many cycles from the centre."""
-        return (self.width * cycles).sinc() if self.is_smeared else 1.0
+        if not self.is_smeared:
+            return 1.0
+        turn = (math.pi * self.width.to(cycles) * cycles).abs() + 1e-8
+        return turn.sin() / turn  # torch's own sinc is not vectorised
 
     def fringes(self, cycles: Tensor, amplitude: Tensor | float = 1.0) -> Tensor:
         """The visibilities (..., n) of a source that lies so many cycles from the centre."""
         amplitude, phase = amplitude * self.fading(cycles), -2 * math.pi * cycles
         return torch.complex(amplitude * phase.cos(), amplitude * phase.sin())
 
-    def transform(self, images: Tensor, grid: Grid) -> Tensor:
+    def transform(self, images: Tensor, grid: Grid, dtype: torch.dtype = torch.float64) -> Tensor:
         """The visibilities (..., planes, n) of grey images, averaged over each band."""
         key = grid, images.shape[-3]
         if key not in self._transforms:
@@ -117,8 +126,8 @@ class Points:
             op = TransformOp(per_pixel[None], key[1], (grid.size, grid.size))
             self._transforms[key] = op, weights[:, None] / 2
         op, weights = self._transforms[key]
-        seen = op(images.double().unsqueeze(-4)).squeeze(-3)
-        return (seen.unflatten(-1, (len(weights), -1)) * weights).sum(-2)
+        seen = op(images.to(dtype).unsqueeze(-4)).squeeze(-3)
+        return (seen.unflatten(-1, (len(weights), -1)) * weights.to(dtype)).sum(-2)
 
 
 def distinct(*columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

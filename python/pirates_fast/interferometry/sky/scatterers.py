@@ -162,6 +162,7 @@ class Scatterer(AnalyticPart):
 
 def _weighted_sum(weights: Tensor, waves: Tensor, points: Points) -> Tensor:
     """Of waves (..., elements, n), with weights (..., wavelengths, sums, elements)."""
+    weights = weights.to(waves)
     if weights.shape[-3] == 1:
         return weights[..., 0, :, :] @ waves
     return (weights.movedim(-3, -1)[..., points.colour] * waves[..., None, :, :]).sum(-2)
@@ -181,7 +182,7 @@ class Shell(Scatterer):
 
     def visibilities(self, points: Points) -> Tensor:
         sines, light, azimuthal = self._elements_of(self._elements // 2, points)
-        cycles = (self.radius_mas[..., None] * sines)[..., None] * points.radius
+        cycles = (self.radius_mas[..., None] * sines).to(points.radius)[..., None] * points.radius
         (j0, j2), fading = j0_and_j2(2 * math.pi * cycles), points.fading(cycles)
         real = _weighted_sum(light[..., None, :], j0 * fading, points)
         if points.planes == 3:
@@ -245,12 +246,12 @@ class Ring(Scatterer):
             weights = torch.stack(torch.broadcast_tensors(*planes), -2)
         # Opposite arcs share their cosines and sines.
         (near, far), half = weights.chunk(2, -1), places[..., : self._elements // 2, :]
-        cycles = self.radius_mas[..., None, None] * half @ points.frequencies.T
+        cycles = (self.radius_mas[..., None, None] * half).to(points.radius) @ points.frequencies.T
         phase, fading = 2 * math.pi * cycles, points.fading(cycles)
         real = _weighted_sum(near + far, phase.cos() * fading, points)
         imaginary = _weighted_sum(far - near, phase.sin() * fading, points)
         tilt = self.tilt()
-        foreshortened = (tilt @ points.frequencies.T * _sine_over_angle(tilt)) ** 2
+        foreshortened = (tilt @ points.frequencies.T.double() * _sine_over_angle(tilt)) ** 2
         squares = points.radius**2 - self.flatness().sigmoid()[..., None] * foreshortened
         return torch.complex(real, imaginary) * self._envelope(points, squares)[..., None, :]
 

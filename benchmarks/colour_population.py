@@ -8,6 +8,7 @@ direct sums. Each fit is a line of FILE and is not repeated. Seed 0 is for tunin
 
 import argparse
 import json
+import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -17,12 +18,14 @@ from scipy import ndimage, optimize
 
 import pirates_fast as pf
 import random_stars as stars
+from harness import peer_mira
 from pirates_fast.interferometry.data.spectra import spectra
 from random_stars import log_uniform
 
 FILTERS = np.array([610e-9, 670e-9, 720e-9, 760e-9])
 BRACKETT = 2.16612e-6
 LIGHT_KM_S = 299_792.458
+_MIRA_CHANNELS = 5  # of each line, at most
 
 
 def dusty_star(random, shapes=("shell",)):
@@ -205,11 +208,35 @@ def discs(random, is_still=False):
         pixel, own = result.image.pixel_mas, cube.line > 0
         true = picture(places, fluxes(cube.wavelengths[own]), pixel, cube.stokes.shape[-1])
         blur = coverage.resolution_mas / 2 / 2.355 / pixel  # to λ/2B
-        true, found = (
-            ndimage.gaussian_filter(x, (0, blur, blur)) for x in (true, cube.stokes[own, 0])
-        )
-        truth["l1"] = float(abs(found - true / true.sum((1, 2), keepdims=True)).sum((1, 2)).mean())
+        true /= true.sum((1, 2), keepdims=True)
+        truth["l1"] = l1_errors(cube.stokes[own, 0], true, blur).mean()
+        if peer_mira.IS_INSTALLED:
+            some = slice(None, None, 1 + own.sum() // _MIRA_CHANNELS)
+            truth["l1_of_mira"] = of_mira(
+                seen, cube.wavelengths[own][some], true[some], pixel, blur
+            )
     return result, truth
+
+
+def l1_errors(found, true, blur):
+    """The 2024 contest's measure, for each channel."""
+    return abs(ndimage.gaussian_filter(found - true, (0, blur, blur))).sum((1, 2))
+
+
+def of_mira(seen, colours, true, pixel, blur):
+    """Each channel alone, from V² and closure phases. The truth picks MiRA's weight and shift."""
+    errors, size, coverage = [], true.shape[-1], seen.coverage
+    for colour, wanted in zip(colours, true, strict=True):
+        apart = abs(coverage.column("wavelength") - colour)
+        rows = coverage.within(["vis2", "closure"]) & (apart < 1e-5 * colour)
+        with tempfile.TemporaryDirectory() as folder:
+            pf.write_oifits(seen.select(rows), path := Path(folder, "channel.oifits"))
+            each = (f"compactness -gamma=3mas -mu={weight}" for weight in (1e3, 1e5, 1e7))
+            images = [peer_mira.image(path, pixel, size, own) for own in each]
+        shifts = np.ndindex(7, 7)
+        moved = [ndimage.shift(x, np.subtract(at, 3) / 2, order=1) for at in shifts for x in images]
+        errors.append(l1_errors(np.array(moved), wanted, blur).min())
+    return np.mean(errors)
 
 
 def orbits(random, is_still=False):
@@ -303,10 +330,13 @@ def report(kind, rows):
                 [row["figures"].get("line position_angle_deg", [np.nan] * 2) for row in own]
             ).reshape(-1, 2)
             off = abs((found[:, 0] - [row["truth"]["angle"] for row in own] + 180) % 360 - 180)
-            l1 = np.nanmedian([row["truth"].get("l1", np.nan) for row in own])
+            l1, mira = (
+                np.nanmedian([row["truth"].get(key, np.nan) for row in own])
+                for key in ("l1", "l1_of_mira")
+            )
             counts = np.isfinite(off).sum(), np.sum(off < 5), np.sum(off < 2 * found[:, 1])
             print(f"{array_}, of {len(own)}:", "found {}, within 5° {}, 2σ {};".format(*counts))
-            print(f"  median {np.nanmedian(off):.1f}°, L1 {l1:.3f}")
+            print(f"  median {np.nanmedian(off):.1f}°, L1 {l1:.3f}; MiRA's {mira:.3f}")
     else:
         gained = {
             "a line": lambda name, _: name.startswith("line"),

@@ -9,7 +9,9 @@ tuned on --seed 2, and scored on the default. Times are CPU seconds, so use one 
 import argparse
 import json
 import time
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -57,7 +59,7 @@ def run(number, options):
         elif options.without:
             settings = {"recipe": without(options.without)}
         start = time.process_time()
-        result = pf.retrieve(pf.Pattern(made.data, made.mask), device="cpu", **settings)
+        result = pf.retrieve(pf.Pattern(made.data, made.mask), device=options.device, **settings)
         found = {"seconds": time.process_time() - start, "failure": result.failure}
         found |= {"error": pf.object_error(result.object, made.truth, 20), "labels": made.labels}
         found |= {"disagreement": result.disagreement, "rounds": result.rounds}
@@ -85,10 +87,13 @@ if __name__ == "__main__":
     add("--seed", type=int, default=3)
     add("--without", help="a recipe's name, or a prior's kind")
     add("--starved", action="store_true", help="make wrong leaders, to test the verdict")
+    add("--jobs", type=int, default=1)
+    add("--device", default="cpu")
     add("--folder", type=Path, default=Path("build/population"))
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
-    runs = [run(number, options) for number in range(options.count)]
+    with ProcessPoolExecutor(options.jobs) as pool:
+        runs = list(pool.map(partial(run, options=options), range(options.count)))
     print(
         "| part | runs | under 0.15 | and converged | over 0.2, and passed "
         "| under 0.1, and refused | median CPU s | 95th percentile |"

@@ -4,7 +4,7 @@ python benchmarks/speed.py [--parts PART ...] [--devices cpu] [--release FOLDER]
 
 Kernels' outputs are checked against each other before they are timed, and whole fits are listed
 with their errors. The table, its JSON and a plot go to --folder. Peers that are not installed are
-left out: finufft, cohere-core, PyNX and virgil-astro. The last needs PIRATES_TEST_DATA too.
+left out: finufft, cohere-core, PyNX, virgil-astro and MiRA. The contest needs PIRATES_TEST_DATA.
 """
 
 import argparse
@@ -21,8 +21,8 @@ import torch
 from harness import descent, facets, fits, jobs, magnitude, observables, peers, report
 
 QUOTED = "kernels", "imaging", "phasing", "peers", "start-up"  # by docs/speed.md
-OTHERS = "training", "sweep", "large", "virgil", "probes"
-CPU_ONLY = "peers", "start-up", "virgil", "probes"
+OTHERS = "training", "sweep", "large", "contest", "probes"
+CPU_ONLY = "peers", "start-up", "contest", "probes"
 
 
 def sources(device, folder, release):
@@ -37,7 +37,7 @@ def sources(device, folder, release):
     }
     return {part: [partial(one, device) for one in own] for part, own in on_device.items()} | {
         "peers": [partial(peers.pynx, folder), partial(peers.cohere, folder)],
-        "virgil": [partial(peers.virgil, folder)],
+        "contest": [partial(peers.contest, folder)],
         "start-up": [partial(jobs.start_up, folder)],
         "probes": [jobs.probes],
     }

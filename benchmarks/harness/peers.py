@@ -13,6 +13,7 @@ import pirates_fast as pf
 from commands import timed, timed_python
 from scores import contest_error
 
+from . import peer_mira
 from .rows import OURS, Row
 
 HERE = Path(__file__).parent
@@ -21,7 +22,10 @@ _CASE = "64³, 10⁸ photons"
 
 
 def _crystals():
-    return [pf.make_crystal(pf.CrystalSettings(3, 32, photons=1e8), n) for n in range(0, 14, 2)]
+    """Twenty, of which one in five is perfect."""
+    counts = [None] * 16 + [0] * 4
+    each = (pf.CrystalSettings(3, 32, photons=1e8, dislocations=n) for n in counts)
+    return [pf.make_crystal(settings, number) for number, settings in enumerate(each)]
 
 
 def pynx(folder):
@@ -76,21 +80,25 @@ def _restart(script, data, truth, folder, after_imports=False):
     return seconds, None, min(errors)
 
 
-def virgil(folder):
-    """The time to an image of the 2004 contest."""
-    if not find_spec("virgil") or "PIRATES_TEST_DATA" not in os.environ:
+def contest(folder):
+    """The time to an image of the 2004 contest, as whole processes."""
+    if "PIRATES_TEST_DATA" not in os.environ:
         return
     from astropy.io import fits
 
     data = Path(os.environ["PIRATES_TEST_DATA"], "oifits/contest2004_data1.oifits")
     truth = fits.getdata(data.with_name("contest2004_data1_truth.fits"))
     row = Row("command", "reconstruct, 2004 contest", "cpu")
-    for seed in range(3):
-        cost = timed(
-            "reconstruct", data, "-o", folder / "a.fits", "--seed", seed, "--device", "cpu"
-        )
+    for _ in range(3):
+        cost = timed("reconstruct", data, "-o", folder / "a.fits", "--device", "cpu")
         ours = pf.read_image(folder / "a.fits")
         row.add(OURS, *cost, contest_error(ours.stokes[0], ours.pixel_mas, truth))
-        cost = timed_python(HERE / "peer_virgil.py", data, folder / "virgil.npz")
-        row.add("virgil", *cost, contest_error(*np.load(folder / "virgil.npz").values(), truth))
+        if find_spec("virgil"):
+            cost = timed_python(HERE / "peer_virgil.py", data, folder / "virgil.npz")
+            row.add("virgil", *cost, contest_error(*np.load(folder / "virgil.npz").values(), truth))
+        if peer_mira.IS_INSTALLED:
+            start = time.perf_counter()
+            # Of six regularisers and weights, this comes closest to the truth.
+            found = peer_mira.image(data, 0.25, 64, "compactness -gamma=6mas -mu=1e6")
+            row.add("MiRA", time.perf_counter() - start, None, contest_error(found, 0.25, truth))
     yield row

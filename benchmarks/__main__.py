@@ -7,9 +7,7 @@ from pathlib import Path
 
 
 def benchmarks() -> dict[str, Path]:
-    """The modules here that can be run, by name. The rest are simulators and helpers."""
-    paths = sorted(Path(__file__).parent.glob("[!_]*.py"))
-    return {path.stem: path for path in paths if '"__main__"' in path.read_text("utf-8")}
+    return {path.stem: path for path in sorted(Path(__file__).parent.glob("[!_]*.py"))}
 
 
 def description(path: Path) -> str:

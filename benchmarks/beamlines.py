@@ -11,7 +11,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 import pirates_fast as pf
-from commands import timed
+from harness.commands import timed
 
 FOLDER = Path("build/beamlines")
 

@@ -17,10 +17,10 @@ import numpy as np
 from scipy import ndimage, optimize
 
 import pirates_fast as pf
-import random_stars as stars
 from harness import peer_mira
 from pirates_fast.interferometry.data.spectra import spectra
-from random_stars import log_uniform
+from simulators import random_stars as stars
+from simulators.random_stars import log_uniform
 
 FILTERS = np.array([610e-9, 670e-9, 720e-9, 760e-9])
 BRACKETT = 2.16612e-6

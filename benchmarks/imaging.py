@@ -15,9 +15,9 @@ from matplotlib.figure import Figure
 from scipy.ndimage import gaussian_filter
 
 import pirates_fast as pf
-import pixel_grid
+from harness import pixel_grid
 from pirates_fast.interferometry.data.image import azimuthal
-from scenes import scene_and_share
+from simulators.scenes import scene_and_share
 
 CASES = {
     "default": {},

@@ -17,9 +17,9 @@ import numpy as np
 from astropy.io import fits
 
 import pirates_fast as pf
-import scores
-import stokes_i_scenes as scenes
-from commands import timed
+from harness import scores
+from harness.commands import timed
+from simulators import stokes_i_scenes as scenes
 
 DATA = Path(os.environ["PIRATES_TEST_DATA"])
 FILES = {

@@ -18,8 +18,8 @@ import torch
 from matplotlib.figure import Figure
 
 import pirates_fast as pf
-from families import FAMILIES, SHARED, shared_files
 from pirates_fast.phasing import METHODS
+from simulators.families import FAMILIES, SHARED, shared_files
 
 LIMITS = 0.05, 0.1, 0.12, 0.15
 

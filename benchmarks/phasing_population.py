@@ -31,7 +31,7 @@ from pirates_fast.phasing import (
     Recipe,
     Shrinkwrap,
 )
-from population import case
+from simulators.population import case
 
 # Searches that are too short, or lack a proposer, so that many leaders are wrong.
 STARVED = [

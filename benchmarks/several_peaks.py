@@ -13,11 +13,11 @@ import numpy as np
 from scipy import ndimage
 
 import pirates_fast as pf
-from peak_sets import draw, placed, relative_error, scores, symmetric
 from pirates_fast.diffraction.analysis.defects import closed
 from pirates_fast.diffraction.analysis.gradients import PhaseGradient
 from pirates_fast.diffraction.analysis.grids import typical_of
 from pirates_fast.diffraction.analysis.refraction import Refraction
+from simulators.peak_sets import draw, placed, relative_error, scores, symmetric
 
 
 def slopes_alone(result, grain, places, smoothing):

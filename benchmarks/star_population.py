@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 import pirates_fast as pf
-from random_stars import draw
+from simulators.random_stars import draw
 
 FIGURES = "star diameter_mas", "dust share", "dust radius_mas"
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import pirates_fast as pf
-from bragg_scans import ENERGY_EV, GOLD, BraggScan
+from simulators.bragg_scans import ENERGY_EV, GOLD, BraggScan
 
 # The beamline, the rocked motor, and the angles in the order of its circles.
 CASES = [

@@ -2,7 +2,7 @@ import itertools
 
 import torch
 
-from dispatches import Dispatches, why_not_replayable
+from harness.dispatches import Dispatches, why_not_replayable
 
 
 def test_kernels_of_both_passes_are_counted_but_not_views():

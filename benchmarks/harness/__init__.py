@@ -1,1 +1,1 @@
-"""The parts of benchmarks/speed.py."""
+"""Timing, counting and scoring; and the parts of benchmarks/speed.py."""

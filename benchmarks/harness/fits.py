@@ -10,12 +10,12 @@ from unittest import mock
 import numpy as np
 
 import pirates_fast as pf
-from commands import timed
-from dispatches import Dispatches
-from scenes import scene
-from timing import paper_step_seconds
+from simulators.scenes import scene
 
+from .commands import timed
+from .dispatches import Dispatches
 from .rows import OURS, Row
+from .timing import paper_step_seconds
 
 _STRAINS = "quadratic", "saddle", "gaussian", "interface", "random"
 _EASY = {

@@ -8,9 +8,9 @@ import time
 from pathlib import Path
 
 import pirates_fast as pf
-from commands import timed_python
 from pirates_fast.scattering.probes import scene_probes
 
+from .commands import timed_python
 from .rows import OURS, Row
 
 _RADMC_SECONDS = 50  # for one image of 97³ cells, at 2 to 5% noise

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 import pirates_fast as pf
-from commands import timed, timed_python
-from scores import contest_error
 
 from . import peer_mira
+from .commands import timed, timed_python
 from .rows import OURS, Row
+from .scores import contest_error
 
 HERE = Path(__file__).parent
 _SOLVED, _MOST_STARTS = 0.15, 8  # an object error; of a peer

@@ -10,7 +10,8 @@ import numpy as np
 import torch
 
 from pirates_fast.ops import memory
-from timing import graphed, interleaved
+
+from .timing import graphed, interleaved
 
 OURS = "native"
 

@@ -7,11 +7,11 @@ import pytest
 from scipy import ndimage
 
 import pirates_fast as pf
-from bragg_scans import GOLD
 from defects import GEOMETRY, KINDS, beyond_3_sigma, crystal, is_right
 from known_objects import phased_by_truth, retrieval_of
 from pirates_fast.cli.main import main
 from pirates_fast.diffraction.analysis.refraction import Material, optical_paths
+from simulators.bragg_scans import GOLD
 from strain import gold
 
 

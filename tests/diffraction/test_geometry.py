@@ -8,7 +8,7 @@ import pytest
 import xrayutilities as xu
 
 import pirates_fast as pf
-from bragg_scans import AXES, DIRECT_BEAM, DISTANCE, ENERGY_EV, PIXEL, pixel_q
+from simulators.bragg_scans import AXES, DIRECT_BEAM, DISTANCE, ENERGY_EV, PIXEL, pixel_q
 from strain import CASES
 
 DATA = np.ones((40, 50, 60))

@@ -14,7 +14,6 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 import pirates_fast as pf
-from peak_sets import pixel_q, placed, relative_error, scores, symmetric
 from pirates_fast.cli.main import main
 from pirates_fast.diffraction.analysis.burgers import find_vector_defects
 from pirates_fast.diffraction.analysis.indexing import cell_of, indexed
@@ -22,6 +21,7 @@ from pirates_fast.diffraction.joint.likelihood import Likelihood
 from pirates_fast.diffraction.simulation.grains import LATTICE_NM, Dislocation
 from pirates_fast.diffraction.simulation.peak_sets import aimed_at
 from pirates_fast.phasing import Detector, Peak
+from simulators.peak_sets import pixel_q, placed, relative_error, scores, symmetric
 
 ROOT = Path(__file__).parents[2]
 SMALL = pf.PeakSetSettings(size=16, oversampling=2.3)

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import pirates_fast as pf
-from dispatches import Dispatches, why_not_replayable
+from harness.dispatches import Dispatches, why_not_replayable
 from pirates_fast.diffraction.algorithms import double_dip, facets
 from pirates_fast.diffraction.model.calibration import Calibration
 from pirates_fast.phasing import (

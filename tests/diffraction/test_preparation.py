@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import pirates_fast as pf
-from flaws import flawed
 from pirates_fast.diffraction.preparation.centring import find_centre
+from simulators.flaws import flawed
 
 
 def counts(number=0, **settings):

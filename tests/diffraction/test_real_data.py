@@ -6,13 +6,13 @@ import torch
 from scipy.ndimage import gaussian_filter
 
 import pirates_fast as pf
-from flaws import flawed
 from pirates_fast.diffraction.model import middle
 from pirates_fast.diffraction.model.calibration import Calibration, islands
 from pirates_fast.diffraction.model.candidates import Candidate
 from pirates_fast.diffraction.model.grid import Grid
 from pirates_fast.diffraction.validation.trust import assess
 from pirates_fast.phasing import Detector, Peak, Problem
+from simulators.flaws import flawed
 
 MADE = pf.make_crystal(pf.CrystalSettings(size=48, seed=7, photons=1e7), 2)
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-import cells
 import pirates_fast as pf
 from pirates_fast import phasing
 from pirates_fast.diffraction.preparation.noise import photon_intensity
+from simulators import cells
 
 
 def crystal(number=3, **settings):

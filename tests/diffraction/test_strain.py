@@ -11,9 +11,9 @@ from matplotlib.image import imread
 from scipy import ndimage
 
 import pirates_fast as pf
-from bragg_scans import DIRECT_BEAM, DISTANCE, ENERGY_EV, PIXEL
 from known_objects import phased_by_truth, retrieval_of
 from pirates_fast.cli.main import main
+from simulators.bragg_scans import DIRECT_BEAM, DISTANCE, ENERGY_EV, PIXEL
 from strain import CASES, energy_scan, prepared, scores
 
 STORED = Path(__file__).parents[1] / "stored"

@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
-import bare_stars
 import pirates_fast as pf
-from companions import place_of
+from simulators import bare_stars
 
 G18 = pf.mask_coverage("g18", 750e-9)
 PLACE = 36 - 24j  # mas north, and east
@@ -32,7 +31,8 @@ def test_a_companion_is_not_counted_as_dust(scene, single, flux):
     result = fitted(scene, flux)
     (found,) = result.companions
     assert (result.detected, result.failure, single.companions) == (True, None, ())
-    assert abs(place_of(found) - PLACE) < 1
+    place = found.separation_mas.value * np.exp(1j * np.radians(found.angle_deg.value))
+    assert abs(place - PLACE) < 1
     assert found.ratio.value * (1 - single.dust_share) == pytest.approx(flux, rel=0.1)
     error = np.hypot(result.dust_share_error * (1 + flux), single.dust_share_error)
     assert result.dust_share * (1 + flux) == pytest.approx(single.dust_share, abs=2 * error)

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from astropy.io import fits
 
-import bare_stars
 import pirates_fast as pf
 from pirates_fast.interferometry.data.image import azimuthal
+from simulators import bare_stars
 
 G18 = pf.mask_coverage("g18", 750e-9)
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import pirates_fast as pf
-from dispatches import Dispatches
+from harness.dispatches import Dispatches
 from pirates_fast.interferometry.paper.adam import FlatAdam
 from pirates_fast.interferometry.paper.network import PaperNetwork
 from pirates_fast.interferometry.paper.scaling import SCALINGS, VisibilityScaling

@@ -8,7 +8,7 @@ import torch
 from astropy.io import fits
 
 import pirates_fast as pf
-import scores
+from harness import scores
 from oracle import direct_sum, random_coverage
 from pirates_fast.interferometry.data.observation import INTENSITY_BLOCKS
 

@@ -7,7 +7,7 @@ import pytest
 from astropy.io import fits
 
 import pirates_fast as pf
-import random_stars
+from simulators import random_stars
 
 G9 = pf.mask_coverage("g9", 750e-9)
 

@@ -9,11 +9,11 @@ import torch
 from astropy.io import fits
 
 import pirates_fast as pf
-import scores
+from harness import scores
 from pirates_fast.cli.main import main
 from pirates_fast.interferometry.data.beam import beam_of
 from pirates_fast.interferometry.likelihood.noise import Noise
-from stokes_i_scenes import environment_error, observed, of_disc, young_star
+from simulators.stokes_i_scenes import environment_error, observed, of_disc, young_star
 
 
 def array(snapshots=16, channels=4, width=0.05e-6):

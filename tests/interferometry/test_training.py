@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import pirates_fast as pf
-from dispatches import Dispatches
+from harness.dispatches import Dispatches
 from pirates_fast.common.probe_file import open_probes
 from pirates_fast.interferometry.prior.files import BUNDLED
 from pirates_fast.interferometry.prior.output_layer import OutputLayer

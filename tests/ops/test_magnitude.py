@@ -8,8 +8,8 @@ import pytest
 import torch
 from torch.autograd import forward_ad
 
-from dispatches import Dispatches
 from fourier_oracle import direct_loss, direct_projection, direct_transform, random_problem
+from harness.dispatches import Dispatches
 from oracle import relative, value_and_gradient
 from pirates_fast import InputError, MagnitudeLoss
 

@@ -1,11 +1,4 @@
-"""Stars with no dust, seen by an imperfect instrument: how often is dust detected?
-
-python benchmarks/bare_stars.py [--count 200] [--first 0]
-
-The stars are drawn on fine pixels, by code that shares nothing with the fit's analytic star.
-"""
-
-import argparse
+"""Stars with no dust, which are drawn on fine pixels and seen by an imperfect instrument."""
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
@@ -54,23 +47,3 @@ def observed(number):
         given = image.star_diameter_mas * random.normal(1, 0.02)
         return seen.select(~G18.within(["vis2", "closure"])), given
     return seen, None
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--count", type=int, default=200)
-    parser.add_argument("--first", type=int, default=0)
-    options = parser.parse_args()
-    results = []
-    for number in range(options.first, options.first + options.count):
-        seen, diameter = observed(number)
-        result = pf.reconstruct(seen, star_diameter_mas=diameter)
-        false_companion = len(result.companions) > (seen.target.name == "companion")
-        results.append([result.detected, result.dust_share > 0, false_companion])
-        results[-1] += [bool(result.failure), result.detection.significance]
-        if any(results[-1][:4]) or results[-1][4] > 2:
-            print(number, result, flush=True)
-    *counts, sigmas = np.array(results, float).T
-    names = "detections", "shown with any dust", "false companions", "failed fits"
-    print(", ".join(f"{x.sum():.0f} {name}" for x, name in zip(counts, names, strict=True)))
-    print(f"of {options.count}; the highest significances: {np.sort(sigmas)[::-1][:5].round(1)}")

@@ -11,7 +11,6 @@ import xrayutilities as xu
 from scipy import ndimage, optimize
 
 import pirates_fast as pf
-from bragg_scans import AT_REST, AXES
 from pirates_fast.diffraction.simulation.grains import Grain
 from pirates_fast.diffraction.simulation.peak_sets import (
     GOLD,
@@ -21,6 +20,8 @@ from pirates_fast.diffraction.simulation.peak_sets import (
     strained_grain,
 )
 from pirates_fast.diffraction.simulation.phases import STRAINS, smooth_phase
+
+from .bragg_scans import AT_REST, AXES
 
 OUTLINES = "winterbottom", "irregular", "concave"
 # A thin crystal would throw the light of 15π off a detector of 96³.

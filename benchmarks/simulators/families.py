@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-import cells
 import pirates_fast as pf
-from flaws import flawed
+
+from . import cells
+from .flaws import flawed
 
 WHOLE = pf.Preparation(crop="none")  # so that the object has the truth's voxels
 OUTLINES = "symmetric", "winterbottom", "irregular"

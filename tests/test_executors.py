@@ -2,7 +2,7 @@
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from threading import Timer
 
@@ -65,14 +65,16 @@ def test_probes(executor, tmp_path, probe_path):
     assert np.array_equal(cubes(tmp_path / "a.h5"), cubes(probe_path)[:12])
 
 
-@pytest.mark.parametrize(
-    ("settings", "least_rounds"),
-    [({"size": 32, "photons": 1e3}, 2), ({"dimensions": 3, "size": 16, "photons": 1e8}, 1)],
-)
-def test_rounds(executor, one_thread, settings, least_rounds):
-    data = pf.make_crystal(pf.CrystalSettings(seed=7, **settings), 2).data
-    alone, shared = (pf.retrieve(data, rounds=least_rounds, executor=e) for e in (None, executor))
-    assert shared.rounds == least_rounds
+@cache
+def phased(dimensions, photons, rounds, executor=None):
+    data = pf.make_crystal(pf.CrystalSettings(dimensions, 16, seed=7, photons=photons), 2).data
+    return pf.retrieve(data, rounds=rounds, executor=executor)
+
+
+@pytest.mark.parametrize(("dimensions", "photons", "rounds"), [(2, 300, 2), (3, 1e8, 1)])
+def test_rounds(executor, one_thread, dimensions, photons, rounds):
+    alone, shared = (phased(dimensions, photons, rounds, e) for e in (None, executor))
+    assert shared.rounds == rounds
     assert np.array_equal(shared.object, alone.object)
 
 
@@ -90,7 +92,8 @@ def test_untrained_networks_in_threads_keep_their_seeds(one_thread, scene):
     fit = partial(pf.reconstruct, prior="none", size=32, steps=3)
     with ThreadPoolExecutor(4) as pool:
         results = [result for _, result in pf.fit_each(fit, [seen] * 4, executor=pool)]
-    assert all(np.array_equal(result.stokes, fit(seen).stokes) for result in results)
+    alone = fit(seen).stokes
+    assert all(np.array_equal(result.stokes, alone) for result in results)
 
 
 @pytest.mark.parametrize("executor", ["processes", "dask"], indirect=True)

@@ -1,6 +1,8 @@
 """What would keep a GPU waiting, counted on the CPU."""
 
+import os
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 import torch
@@ -11,16 +13,24 @@ from pirates_fast.diffraction.algorithms import double_dip, facets
 from pirates_fast.diffraction.model.calibration import Calibration
 from pirates_fast.phasing import (
     HIO,
+    POSITIVE,
     RAAR,
     STRAINED,
+    Average,
+    Defocused,
     DoubleDip,
     Facets,
+    Keep,
     MaximumLikelihood,
+    OnCore,
     Problem,
     RandomStarts,
+    Recipe,
+    Scrambled,
     Shrinkwrap,
     State,
 )
+from simulated_device import DEVICE, isolated
 
 
 @pytest.fixture
@@ -55,6 +65,26 @@ def test_more_steps_read_back_and_upload_no_more(state, stage):
             replace(stage, steps=steps)(state)
         counts.append((seen.read_backs, seen.uploads))
     assert counts[0] == counts[1]
+
+
+@isolated
+def test_a_whole_fit_obeys_cudas_rules_and_is_that_of_the_cpu():
+    """Every proposer and prior takes a few steps, and the detector is offered every fault."""
+    made = pf.make_crystal(pf.CrystalSettings(3, 16, photons=1e8))
+    fits = [replace(fit, steps=20) for fit in (STRAINED, POSITIVE)]
+    shrinkwrap = [RandomStarts(2), HIO(40, Shrinkwrap(), ceiling=(1, 2)), Keep(1)]
+    recipes = [
+        Recipe([OnCore(shrinkwrap)], fits),
+        Recipe([Facets(starts=2, steps=4, focusing=2, keep=1, vortices=True)], fits[:1]),
+        Recipe([Scrambled(1), RAAR(20), Defocused(2), Average(2, 1, HIO(2))], fits, follows=True),
+    ]
+    with mock.patch.dict(os.environ, PIRATES_BACKEND="torch"):
+        found, expected = (
+            pf.retrieve(made.data, recipe=recipes, rounds=1, device=device)
+            for device in (DEVICE, "cpu")
+        )
+    assert found.device == DEVICE
+    assert pf.object_error(found.object, expected.object) < 1e-3
 
 
 BRIEF = replace(DoubleDip().growth, steps=3)

@@ -45,14 +45,14 @@ def object_error(result: ArrayLike, truth: ArrayLike, precision: int = 50) -> fl
 
 def distance(x: Tensor, reference: Tensor, precision: int = 25) -> float:
     """`object_error` between two objects that come from one pattern, in their own precision."""
-    if not all(a.any() & a.isfinite().all() for a in (x, reference)):
+    if not (x.any() & reference.any() & x.isfinite().all() & reference.isfinite().all()):
         return 1.0
     return math.sqrt(abs(1 - _registered(x, reference, precision)[0]))
 
 
 def aligned(x: Tensor, reference: Tensor) -> Tensor:
     """x or its twin, shifted and turned in phase to match an object of the same shape."""
-    if not (x.any() and reference.any()):
+    if not (x.any() & reference.any()):
         return x
     _, shift, spectrum = _registered(x, reference, 20)
     moved = unitary_fft(_shifted(spectrum, shift)[None], inverse=True)[0]
@@ -93,12 +93,13 @@ def _registered(x: Tensor, reference: Tensor, precision: int) -> tuple[float, np
 def _top(product: Tensor, precision: int) -> tuple[float, np.ndarray]:
     """The greatest squared modulus of the correlation that has this spectrum, and its lag."""
     shape, count = np.array(product.shape), math.ceil(2 * _REACH * precision)
-    highest = power(unitary_fft(product[None], inverse=True)).argmax()
-    lag = (np.unravel_index(int(highest), product.shape) + shape // 2) % shape - shape // 2
+    brightest = power(unitary_fft(product[None], inverse=True)).argmax()
+    lag = (np.unravel_index(int(brightest), product.shape) + shape // 2) % shape - shape // 2
     near = lag[:, None] + (np.arange(count) - count // 2) / precision
     waves = [_waves(size, lags, product) for size, lags in zip(product.shape, near, strict=True)]
-    height, place = power(along_axes(product, waves)).flatten().max(0)
-    return float(height), near[range(len(near)), np.unravel_index(int(place), [count] * len(near))]
+    highest, where = power(along_axes(product, waves)).flatten().max(0)
+    height, place = torch.stack([highest.double(), where.double()]).tolist()  # in one transfer
+    return height, near[range(len(near)), np.unravel_index(int(place), [count] * len(near))]
 
 
 def _shifted(spectrum: Tensor, shift: np.ndarray) -> Tensor:

@@ -106,16 +106,12 @@ class Fit:
         self, visibilities: Tensor, penalty: Tensor | float, noise_steps: int, absorbed: float = 0
     ) -> None:
         model, self.visibilities = self.model, visibilities
-        for stale in "curvature", "survey":
-            vars(self).pop(stale, None)
+        self.release()
         self._is_annealed = not self._floors
         floor = self._floors.pop(0) if self._floors else 0
         model.likelihood.adapt(visibilities, noise_steps, absorbed, floor)
         self.response = Response(model.likelihood, visibilities, packed=not self.is_small)
-        self.curvature, self.unknowns = (
-            Curvature(model.jacobian(self.response), self.is_small),
-            model.get(),
-        )
+        self.unknowns = model.get()
         self._has_penalty = isinstance(penalty, Tensor)
         priors = float(penalty) + float(self.unknowns.square().sum())
         self._misfit = self.response.smooth_misfit + priors
@@ -180,9 +176,18 @@ class Fit:
         for gaussian in narrow:
             gaussian.set_spread(gaussian.least_for_errors)
         if narrow:
-            self.curvature = Curvature(self.model.jacobian(self.response), self.is_small)
             self.unknowns = self.model.get()
-            vars(self).pop("survey", None)
+            self.release()
+
+    def release(self) -> None:
+        """Free the largest arrays, which are made again if they are needed."""
+        for name in "curvature", "survey":
+            vars(self).pop(name, None)
+
+    @cached_property
+    @torch.no_grad()
+    def curvature(self) -> Curvature:
+        return Curvature(self.model.jacobian(self.response), self.is_small)
 
     @property
     def unexplained(self) -> float:

@@ -96,4 +96,7 @@ class Search:
             leader = min(leader, trial.cost)
             finished += [trial] * math.isfinite(trial.cost)
         self.pool += finished
+        for fit in self.pool:
+            if fit.cost > leader + _CLOSE:
+                fit.release()
         return min(finished, key=lambda trial: trial.cost, default=None)

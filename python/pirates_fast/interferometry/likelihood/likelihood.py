@@ -25,8 +25,11 @@ from .whitening import Whitening
 Loss = Callable[[Tensor], Tensor]
 """From residuals in units of their errors to the cost of each, in units of χ²."""
 
+# Rows of the data; the logarithms that they use and the matrix from those, if packed; residuals.
+_Piece = tuple[slice, Tensor | None, Tensor | None, Tensor]
+
 _TAIL = 9.0  # ν
-_MOST_PACKED = 1300  # fringes of a block whose rows are replaced by as many
+_PACKED_ROWS = 4080  # that are packed together; five exposures of the largest mask
 
 
 def student_t(residuals: Tensor) -> Tensor:
@@ -188,15 +191,22 @@ class Response:
         self._blocks: list[tuple[slice, Tensor | None, Tensor | None]] = [(slice(None), None, None)]
         self.residuals = weights * residuals
         if packed and not self._whitening:
-            each = [self._packed(name, part) for name, part in observables.slices.items()]
+            each = [
+                x for name, part in observables.slices.items() for x in self._pieces(name, part)
+            ]
             self._blocks, self.residuals = [x[:3] for x in each], torch.cat([x[3] for x in each])
 
-    def _packed(self, name: str, part: slice) -> tuple[slice, Tensor | None, Tensor | None, Tensor]:
-        """The block, the logarithms that it uses, the matrix from those, and its residuals."""
+    def _pieces(self, name: str, part: slice) -> list[_Piece]:
+        """A block whose rows share errors or trends stays as it is."""
+        if name in self._noise.shared or any(x == part for x, _ in self._trends):
+            return [(part, None, None, self.residuals[part])]
+        starts = range(part.start, part.stop, _PACKED_ROWS)
+        return [self._packed(slice(at, min(at + _PACKED_ROWS, part.stop))) for at in starts]
+
+    def _packed(self, part: slice) -> _Piece:
         used, terms = self._terms[part].unique(return_inverse=True)
         count, residuals = len(used), self.residuals[part]
-        is_linked = name in self._noise.shared or any(x == part for x, _ in self._trends)
-        if is_linked or count > min(len(terms) / 2, _MOST_PACKED):
+        if count > len(terms) / 2:
             return part, None, None, residuals
         rows = (self._weights[part] * self._signs[part]).double()
         pairs, products = terms[:, None] + count * terms[..., None], rows[:, None] * rows[..., None]

@@ -206,14 +206,8 @@ def _alike(one: Fit, other: Fit) -> bool:
 
 def _makeup(fit: Fit) -> tuple[str, ...]:
     """The parts that a reader would tell apart."""
-    each = zip(fit.sky.labels, fit.sky.members, strict=True)
-    return tuple(
-        sorted(
-            "oblate " * getattr(x, "oblate", False) + label
-            for label, x in each
-            if x.role != "background"
-        )
-    )
+    shown = (x for x in fit.sky.members if x.role != "background")
+    return tuple(sorted("oblate " * getattr(x, "oblate", False) + x.label for x in shown))
 
 
 def _detection(fit: Fit, rivals: list[Fit]) -> Detection | None:

@@ -384,6 +384,6 @@ class Result:
         if noisy and polarised:
             notes.append(f"fitted noise over the errors: {', '.join(noisy)}")
         if self.ratio_offsets:
-            each = "; ".join(f"{name}: {x:+.4f}" for name, x in self.ratio_offsets.items())
+            each = "; ".join(f"{name}: {x:+z.4f}" for name, x in self.ratio_offsets.items())
             notes.append(f"fitted offsets of the ratios: {each}")
         return notes + [self.convention_warning] if self.convention_warning else notes

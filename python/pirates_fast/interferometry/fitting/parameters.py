@@ -84,7 +84,7 @@ def _rows(
         for name, value in (part.spectrum.figures() if part.spectrum else {}).items():
             own[name] = Figure(value, "K" * name.endswith("_k"))
         if "slope" in own and points.planes == 3:  # that of all its light, whatever the cause
-            (blue, red), ends = lights[part][0, [1, last]].real.log(), points.wavelengths.log()
+            (blue, red), ends = lights[part][0, [1, last]].abs().log(), points.wavelengths.log()
             own["slope"] = Figure((red - blue) / (ends[last] - ends[1]))
         figures[label] = own
     if dust := sorted(sky.having("dust"), key=lambda part: -fluxes[part].item()):

@@ -91,9 +91,10 @@ class AddSpots(Move):
             or not _LEAST_SURFACE < diameter / setup.resolution_mas < _MOST_SURFACE
         ):
             return
-        (surface := Surface(diameter)).start(setup)
+        (surface := Surface(diameter)).prepare(setup)
         with torch.no_grad():
-            of_i, *polarised = (x.changes for x in surface.tangents(setup.points))
+            fields = surface.tangents(setup.points)[: setup.points.planes]
+            of_i, *polarised = (x.changes for x in fields)
         groups = [of_i, torch.cat(polarised)] if polarised else [of_i]
         gain = sum(max(fit.survey.evidence_for(lights), 0) for lights in groups)
         promise = hidden(fit) * gain - surface.odds_cost + _SLACK / 2

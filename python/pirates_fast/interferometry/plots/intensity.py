@@ -20,14 +20,10 @@ def draw_intensity(panels: np.ndarray, result: Result) -> None:
         show_image(panels[0], pixel, i, "I", "inferno", Normalize(0))
         show_image(panels[1], pixel, i, "I, square-root scale", "inferno", PowerNorm(0.5, 0))
     else:
-        show_image(
-            panels[0],
-            pixel,
-            i,
-            "I",
-            "inferno",
-            LogNorm(result.environment.max() / 30, i.max(), clip=True),
-        )
+        # A point outshines the dust's pixels by far; a resolved star has a surface to show.
+        is_resolved = (result.star_diameter_mas or 0) > result.beam.major_mas
+        deep = LogNorm(result.environment.max() / 30, i.max(), clip=True)
+        show_image(panels[0], pixel, i, "I", "inferno", Normalize(0) if is_resolved else deep)
         show_image(panels[1], pixel, result.environment, "environment", "inferno", Normalize(0))
         panels[1].plot(0, 0, "*", color="cyan", markersize=9)
     if result.ensemble:
@@ -59,12 +55,15 @@ def zoom(axes: Axes, result: Result) -> None:
 def draw_limits(axes: Axes, result: Result) -> None:
     assert result.limits
     log_scale(axes, "xy")
-    axes.plot(*result.limits, color="0.3", label="detection limit")
+    axes.plot(*result.limits, color="0.3", label="would surely be found")
+    if result.limits_3_sigma:
+        axes.plot(*result.limits_3_sigma, color="0.6", linestyle="--", label="3σ of the noise")
     if result.companions:
         found = np.array([(x.separation_mas.value, x.ratio.value) for x in result.companions])
         axes.plot(*found.T, "o", color="tab:red", label="found")
     axes.set(title="companions", xlabel="separation (mas)", ylabel="flux ratio")
-    axes.set_ylim(10 ** np.floor(np.log10(result.limits.ratio.min() / 1.1)), 1.2)
+    lowest = (result.limits_3_sigma or result.limits).ratio.min()
+    axes.set_ylim(10 ** np.floor(np.log10(lowest / 1.1)), 1.2)
     axes.legend(fontsize="small")
 
 

@@ -11,6 +11,7 @@ from ...common.units import in_unit
 from .field_image import FieldImage
 from .grid import Grid
 from .part import Setup
+from .spectra import PowerLaw
 
 _MODES_PER_FRINGE, _MODES = 2.6, (5, 32)  # across the star: to each λ/B; the least and most
 _LENGTH = 0.15  # of the fields' correlation, in diameters
@@ -20,6 +21,9 @@ _CONTRAST = {"spread": 0.1, "freedom": 1, "widest": 0.3}
 # Spots in a photosphere polarise a percent or so of its light. A wider prior would let them stand
 # in for dust at the limb.
 _POLARISATION = {"spread": 0.004, "freedom": 1, "widest": 0.025}
+# The mean and σ of the power of λ by which their contrast changes. It is −1 in Wien's tail and 0
+# in Rayleigh's, and molecular bands steepen it either way.
+_SLOPE = -0.5, 3.0
 _COST = 5.0
 
 
@@ -33,6 +37,7 @@ class Surface(FieldImage):
         super().__init__()
         self.diameter_mas = in_unit(diameter_mas, "mas", "the star's diameter")
         require_range("the star's diameter in mas", self.diameter_mas, 1e-9)
+        self.spectrum = PowerLaw(*_SLOPE)
 
     @property
     def label(self) -> str:

@@ -69,7 +69,7 @@ class OifitsFile:
         if all(block == "flux" for block, _ in tables):
             raise InputError("has no OI_VIS2, OI_VIS or OI_T3 table; give a calibrated OIFITS file")
         self.notes = _left_out(hdus) + tuple(
-            f"{name} fails its checksum: it was edited or damaged after it was written"
+            f"{name} fails its checksum in {Path(self.path).name}: it was edited or damaged"
             for name in dict.fromkeys(altered)
         )
         self.on_sky = hdus[0].header.get("PF_FRAME") != "INSTRUMENT"

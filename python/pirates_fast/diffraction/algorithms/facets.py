@@ -185,7 +185,7 @@ class _Fit:
         self._state.report(self.objects(1), "Facets", end / 2)
 
     def step(self, loss: FacetsLoss, scales: Tensor, rates: Tensor, forgetting: Tensor) -> Tensor:
-        """Adam's, which returns the losses."""
+        """Adam's, which returns the losses. Torch's optimiser has no rate for each number."""
         values, gradient = self._cost(loss, scales, self._rows)
         self._momentum.lerp_(gradient, 0.1)
         self._variance.lerp_(gradient.square_(), forgetting)

@@ -114,7 +114,8 @@ class Wiener:
 
 
 def posterior_means(filters: Sequence[Wiener]) -> Tensor:
-    """(batch, filters, CELLS, CELLS), by conjugate gradients on all of them at once."""
+    """(batch, filters, CELLS, CELLS), by conjugate gradients on all of them at once. SciPy's would
+    take the hundreds of systems of a training batch one by one."""
     residual = torch.stack([wiener.pull for wiener in filters])
     curvature_times = _curvatures(filters, residual.shape[-1])
     solution, direction, norm = torch.zeros_like(residual), residual, residual.square().sum(1, True)

@@ -84,7 +84,7 @@ if __name__ == "__main__":
     add = parser.add_argument
     add("--rank", type=int, default=2, choices=(2, 3))
     add("--count", type=int, default=400)
-    add("--seed", type=int, default=3)
+    add("--seed", type=int, default=4)
     add("--without", help="a recipe's name, or a prior's kind")
     add("--starved", action="store_true", help="make wrong leaders, to test the verdict")
     add("--jobs", type=int, default=1)

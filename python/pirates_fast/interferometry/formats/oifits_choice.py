@@ -47,8 +47,8 @@ def choose(files: Sequence[OifitsFile], target: Names, instrument: Names) -> Obs
     if is_one and len(stars) > 1:
         aliases = " and ".join(name for key, name in names.items() if key in stars)
         notes.append(f"took {aliases} for one star, since their positions agree")
-    if others := len(names) - len(stars):
-        notes.append(f"left out {others} other target{'s' * (others > 1)}")
+    if spare := len(names) - len(stars):
+        notes.append(f"left out {spare} other target{'s' * (spare > 1)}")
     for file, own in zip(files, ids, strict=True):
         part, lost = file.observation(own, instruments) if own else (None, ())
         parts += [part] if part else []

@@ -69,7 +69,7 @@ def test_more_steps_read_back_and_upload_no_more(state, stage):
 
 @isolated
 def test_a_whole_fit_obeys_cudas_rules_and_is_that_of_the_cpu():
-    """Every proposer and prior takes a few steps, and the detector is offered every fault."""
+    """The default's stages take a few steps each, before the calibration and the verdict."""
     made = pf.make_crystal(pf.CrystalSettings(3, 16, photons=1e8))
     fits = [replace(fit, steps=20) for fit in (STRAINED, POSITIVE)]
     shrinkwrap = [RandomStarts(2), HIO(40, Shrinkwrap(), ceiling=(1, 2)), Keep(1)]

@@ -100,7 +100,7 @@ def write_arrays(folder, **arrays):
     ("dtype", "shape", "pattern", "filling", "task"),
     [
         # The general transform: double precision, large radices and chirps.
-        ("float64", (2, 5, 19), (11, 35), 264, "gradient"),
+        ("float64", (2, 11, 19), (24, 35), 264, "gradient"),
         ("float64", (2, 2, 3, 5), (4, 11, 13), 1, "gradient"),
         ("float64", (1, 3, 4, 19), (3, 4, 19), 1, "iterate"),
         # Fused stages, of each fixed length and of others.

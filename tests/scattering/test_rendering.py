@@ -97,8 +97,8 @@ def test_a_seed_gives_the_same_bits_on_any_number_of_threads():
 
 
 def test_reaches_the_noise_asked_for():
-    first, second = (render_to_noise(blob(1.0), 0.01, 33, seed=seed) for seed in (1, 2))
-    assert 0.005 < relative_noise(first, second) < 0.015
+    first, second = (render_to_noise(blob(1.0), 0.004, 33, seed=seed) for seed in (1, 2))
+    assert 0.002 < relative_noise(first, second) < 0.006
 
 
 def test_no_dust():

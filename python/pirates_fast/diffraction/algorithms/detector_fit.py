@@ -80,9 +80,9 @@ def _flux(data: Peak, blurred: Tensor) -> Tensor:
     before = own.exposure(blurred).expand(len(blurred), 1, 1)
     model, seen = blurred * before, data.counts - own.background
     weights = data.fitted / (1 + own.background + (model + (seen - model).abs()) / _WELL_LIT)
-    # A GPU's scattered sums would not repeat to the last bit.
-    squares = squared_frequencies(seen, [1 / n for n in data.shape]).cpu()
-    shell = (_SHELLS * squares.sqrt()).long().flatten(1)
+    squares = squared_frequencies(seen, [1 / n for n in data.shape])
+    # The shells are summed on the CPU, since a GPU adds in an order that changes from run to run.
+    shell = (_SHELLS * squares.sqrt()).long().flatten(1).cpu()
     seen, model = (
         torch.zeros(len(x), _SHELLS).scatter_add_(1, shell, (weights * x).flatten(1).cpu())
         for x in (seen, model)

@@ -104,9 +104,8 @@ class Likelihood:
         if self.whitening:
             # Outliers are tamed first, or whitening would spread them over their neighbours.
             residuals = self.whitening(_TAIL**0.5 * (residuals / _TAIL**0.5).asinh())
-        return self.noise.unshared(residuals.reshape(-1, len(self.values)).T).T.reshape(
-            predicted.shape
-        )
+        columns = residuals.reshape(-1, len(self.values)).T  # one for each sky
+        return self.noise.unshared(columns).T.reshape(predicted.shape)
 
     def trust(self, residuals: Tensor) -> Tensor:
         """The w for which Σ w r² has the loss's gradient at these residuals."""
@@ -172,6 +171,7 @@ class Response:
     ) -> None:
         predicted, self._whitening = likelihood.predict(visibilities), likelihood.whitening
         residuals = likelihood.residuals(predicted)
+        # The residuals have made the noise cache its shared errors, which the copy then keeps.
         observables, self._noise = likelihood.observables, copy(likelihood.noise)
         # Nearer to a null than the sky's own error, phases and ratios are far from linear, and
         # would trap a descent. They count for less.

@@ -21,8 +21,8 @@ _CONTRAST = {"spread": 0.1, "freedom": 1, "widest": 0.3}
 # Spots in a photosphere polarise a percent or so of its light. A wider prior would let them stand
 # in for dust at the limb.
 _POLARISATION = {"spread": 0.004, "freedom": 1, "widest": 0.025}
-# The mean and σ of the power of λ by which their contrast changes. It is −1 in Wien's tail and 0
-# in Rayleigh's, and molecular bands steepen it either way.
+# The mean and σ of the power of λ by which their contrast changes. For a black body it is −1 at
+# short wavelengths and 0 at long ones, and molecular bands steepen it either way.
 _SLOPE = -0.5, 3.0
 _COST = 5.0
 
